@@ -1,0 +1,36 @@
+# Every target does its own set-up in .venv. Needs Python 3.11+, make and a C++17 compiler.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet -c constraints.txt
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo test lint bench install clean
+
+demo: install
+	$(BIN)/hpcuq demo aortic-wall --out runs/aortic-wall
+
+test: install
+	$(BIN)/python -m pytest
+
+lint: .venv/lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/bench
+	$(BIN)/python -m bench.slab
+
+install: .venv/hpcuq
+
+.venv/hpcuq: pyproject.toml constraints.txt CMakeLists.txt $(shell find csrc -type f)
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) --editable '.[mpich,test]'
+	touch $@
+
+.venv/lint .venv/bench: .venv/%: .venv/hpcuq
+	$(PIP) --editable '.[$*]'
+	touch $@
+
+clean:
+	rm -rf .venv build dist

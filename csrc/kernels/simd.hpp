@@ -1,0 +1,87 @@
+// A vector of doubles as wide as the instruction set allows, with exp and log good to rounding.
+#pragma once
+
+#include <cstdint>
+
+namespace hpcuq::HPCUQ_ISA {
+
+constexpr int W = HPCUQ_WIDTH;
+using Pack = double __attribute__((vector_size(8 * W)));
+using Bits = std::uint64_t __attribute__((vector_size(8 * W)));
+
+inline Pack splat(double x) { return x - Pack{}; }
+
+inline Pack load(const double* from) {
+    Pack x;
+    __builtin_memcpy(&x, from, sizeof x);
+    return x;
+}
+
+inline Pack load(const float* from) {
+    Pack x;
+    for (int l = 0; l < W; ++l) x[l] = from[l];
+    return x;
+}
+
+inline void store(double* to, Pack x) { __builtin_memcpy(to, &x, sizeof x); }
+
+inline Pack max(Pack a, Pack b) { return a > b ? a : b; }
+inline Pack min(Pack a, Pack b) { return a < b ? a : b; }
+
+inline double sum(Pack x) {
+    double total = 0;
+    for (int l = 0; l < W; ++l) total += x[l];
+    return total;
+}
+
+template <class Mask>
+inline bool any(Mask mask) {
+    std::int64_t bits = 0;
+    for (int l = 0; l < W; ++l) bits |= mask[l];
+    return bits != 0;
+}
+
+inline Pack sqrt(Pack x) {
+    for (int l = 0; l < W; ++l) x[l] = __builtin_sqrt(x[l]);
+    return x;
+}
+
+// Even and odd powers run as two chains, which halves the latency of Horner's rule.
+template <int N>
+inline Pack polynomial(Pack x, const double (&c)[N]) {
+    static_assert(N % 2 == 0);
+    const Pack x2 = x * x;
+    Pack even = splat(c[N - 2]), odd = splat(c[N - 1]);
+    for (int i = N - 4; i >= 0; i -= 2) {
+        even = even * x2 + c[i];
+        odd = odd * x2 + c[i + 1];
+    }
+    return even + x * odd;
+}
+
+constexpr double ln2 = 0.693147180559945309417;
+
+inline Pack exp(Pack x) {
+    constexpr double taylor[] = {1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720,
+                                 1.0 / 5040, 1.0 / 40320, 1.0 / 362880, 1.0 / 3628800,
+                                 1.0 / 39916800};
+    constexpr double rounder = 0x1.8p52 + 1023;  // leaves the biased exponent in the low bits
+    x = min(max(x, splat(-700)), splat(700));
+    const Pack shifted = x * (1 / ln2) + rounder;
+    const Pack r = x - (shifted - rounder) * ln2;
+    return polynomial(r, taylor) * (Pack)((Bits)shifted << 52);
+}
+
+// For positive, finite x: ln x = k ln 2 + 2 artanh((m - 1) / (m + 1)), with m within sqrt(2) of 1.
+inline Pack log(Pack x) {
+    constexpr double series[] = {2.0, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9,
+                                 2.0 / 11, 2.0 / 13, 2.0 / 15, 2.0 / 17, 2.0 / 19};
+    constexpr std::uint64_t one = 0x3ff0000000000000, root_half = 0x3fe6a09e667f3bcd;
+    const Bits u = (Bits)x + (one - root_half);
+    const Pack k = (Pack)((u >> 52) | 0x4330000000000000) - (0x1p52 + 1023);
+    const Pack m = (Pack)((u & 0x000fffffffffffff) + root_half);
+    const Pack s = (m - 1) / (m + 1);
+    return k * ln2 + s * polynomial(s * s, series);
+}
+
+}  // namespace hpcuq::HPCUQ_ISA

@@ -1,0 +1,38 @@
+// What a material law is: a function of the isochoric right Cauchy-Green tensor at a point.
+//
+// A law is a struct with a `name` and
+//     template <Need need> static void add(const Symmetric& C, const Pack* parameter,
+//                                          const double* table, Response& out);
+// Parameter 0 is the bulk modulus, which the element uses. List the struct in registry.hpp.
+#pragma once
+
+#include "../interface.hpp"
+#include "../kernels/tensor.hpp"
+
+namespace hpcuq::HPCUQ_ISA {
+
+enum class Need { stress, energy, tangent };  // each includes those before it
+
+struct Response {
+    Pack energy;
+    Symmetric stress;     // 2 d(energy)/dC
+    Pack tangent[6][6];  // 4 d2(energy)/dC2, upper triangle
+};
+
+// An energy of one invariant I, with its first and second derivative.
+struct Scalar {
+    Pack energy, first, second;
+};
+
+// Adds weight * f(I) for the invariant I = M : C.
+template <Need need>
+inline void add_invariant(const Scalar& f, Pack weight, const Symmetric& M, Response& out) {
+    const Pack first = 2 * weight * f.first;
+    for (int v = 0; v < 6; ++v) out.stress[v] += first * M[v];
+    if constexpr (need >= Need::energy) out.energy += weight * f.energy;
+    if constexpr (need == Need::tangent)
+        for (int v = 0; v < 6; ++v)
+            for (int w = v; w < 6; ++w) out.tangent[v][w] += 4 * weight * f.second * M[v] * M[w];
+}
+
+}  // namespace hpcuq::HPCUQ_ISA

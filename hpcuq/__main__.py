@@ -1,0 +1,3 @@
+from hpcuq.cli import main
+
+main()

@@ -1,0 +1,212 @@
+"""The command line: arguments, messages and exit codes.
+
+Each command imports its stage when it runs, so that --help is quick.
+"""
+
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from hpcuq import __version__
+from hpcuq.errors import InputError, RunError
+from hpcuq.parallel import World, find_world
+from hpcuq.parallel.signals import stop_at_once
+from hpcuq.stages.context import Console, Context
+from hpcuq.terminal import Terminal
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    help="Uncertainty quantification for solids whose material varies at random in space.\n\n"
+    "Exit codes: 0 done, 1 failed or incomplete, 2 bad input.",
+)
+
+Study = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file (TOML).")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The run folder, new or to be resumed.")]
+Threads = Annotated[
+    int | None,
+    typer.Option(min=1, max=4096, metavar="N", help="For each process; by default its cores."),
+]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"hpcuq {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(study: Study, out: Out, threads: Threads = None) -> None:
+    """Run every stage that the study describes. Run again, it resumes."""
+    with _job(threads) as context:
+        from hpcuq.stages.run import run
+
+        run(study, out, context)
+
+
+@app.command()
+def check(study: Study, threads: Threads = None) -> None:
+    """Read the study, try a sample, and estimate what the run will cost."""
+    with _job(threads) as context:
+        from hpcuq.stages.check import check
+
+        check(study, context)
+
+
+@app.command()
+def sample(study: Study, out: Out, threads: Threads = None) -> None:
+    """Draw the random fields only."""
+    with _job(threads) as context:
+        from hpcuq.stages.solve import sample
+
+        sample(study, out, context)
+
+
+@app.command()
+def solve(study: Study, out: Out, threads: Threads = None) -> None:
+    """Draw the fields and solve for each sample."""
+    with _job(threads) as context:
+        from hpcuq.stages.solve import solve
+
+        solve(study, out, context)
+
+
+@app.command()
+def train(folder: Folder, threads: Threads = None) -> None:
+    """Train the surrogate on a run's solves."""
+    with _job(threads) as context:
+        from hpcuq.stages.train import train
+
+        train(folder, context)
+
+
+@app.command()
+def report(folder: Folder, threads: Threads = None) -> None:
+    """Write summary.json and report.html."""
+    with _job(threads) as context:
+        from hpcuq.stages.report import report
+
+        report(folder, context)
+
+
+@app.command()
+def status(folder: Folder, threads: Threads = None) -> None:
+    """Say what is done, missing and failed, and what to run next."""
+    with _job(threads) as context:
+        from hpcuq.stages.status import status
+
+        complete = status(folder, context)
+    raise typer.Exit(0 if complete else 1)
+
+
+@app.command()
+def predict(
+    folder: Folder,
+    source: Annotated[Path, typer.Argument(metavar="INPUT.h5", help="Holds /fields/NAME.")],
+    target: Annotated[Path, typer.Argument(metavar="OUT.h5", help="The file to write.")],
+    level: Annotated[float, typer.Option(help="The level of the pointwise band.")] = 0.9,
+    threads: Threads = None,
+) -> None:
+    """Apply the trained surrogate to the fields of an exported file."""
+    with _job(threads) as context:
+        from hpcuq.stages.predict import predict
+
+        predict(folder, source, target, context, level=level)
+
+
+@app.command()
+def export(
+    folder: Folder,
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="NAME.h5, or NAME.vtu for ParaView.")
+    ],
+    step: Annotated[int | None, typer.Option(help="A load step, from 1; else the last.")] = None,
+    sample: Annotated[int | None, typer.Option(help="Only this sample, from 0.")] = None,
+    threads: Threads = None,
+) -> None:
+    """Write every sample to one HDF5 file, or their statistics for ParaView."""
+    with _job(threads) as context:
+        from hpcuq.stages.export import export
+
+        export(folder, file, context, step=step, sample=sample)
+
+
+@app.command()
+def demo(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default runs/NAME.")] = None,
+    threads: Threads = None,
+) -> None:
+    """List the shipped examples, or run one."""
+    with _job(threads) as context:
+        from hpcuq.demos import DEMOS, run_demo
+
+        if name is not None:
+            run_demo(name, out or Path("runs", name), context)
+            return
+        for known, about in DEMOS.items():
+            context.console.say(f"{known:<17} {about}")
+
+
+@contextmanager
+def _job(threads: int | None) -> Iterator[Context]:
+    """Turn errors into a message and an exit code, on one rank or on all."""
+    world = World()
+    try:
+        with stop_at_once():
+            world = find_world(threads)
+            live = sys.stdout.isatty() and world.size == 1
+            yield Context(world, Terminal(live) if world.is_root else Console())
+    except InputError as error:
+        _fail(world, 2, f"error: {error}")
+    except RunError as error:
+        _fail(world, 1, f"error: {error}")
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        _fail(world, 1, f"error: {cause}. What was stored is kept")
+    except MemoryError:
+        _fail(world, 1, "error: out of memory. What was stored is kept; try fewer --threads")
+    except KeyboardInterrupt:
+        _fail(world, 1, "Stopped. What was finished is saved; the same command carries on.")
+    except Exception:
+        _fail(world, 1, traceback.format_exc())
+
+
+def _fail(world: World, code: int, message: str) -> NoReturn:
+    if not world.all_failed():
+        print(f"rank {world.rank}: {message}", file=sys.stderr, flush=True)
+        world.abort(code)
+    # Ranks that fail together mostly do so for one reason, which is said once.
+    messages = world.gather_errors(message)
+    if world.is_root or world.comm is None:
+        print(*dict.fromkeys(messages), sep="\n", file=sys.stderr, flush=True)
+    if threading.active_count() > 1:  # a solve still in hand would crash the interpreter's exit
+        world.finalise()
+        os._exit(code)
+    raise typer.Exit(code)
+
+
+def main() -> None:
+    # hpcuq spreads work over the cores itself. The libraries read these when they are imported.
+    for name in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
+        os.environ[f"{name}_NUM_THREADS"] = "1"
+    app(prog_name="hpcuq")

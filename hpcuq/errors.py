@@ -1,0 +1,44 @@
+"""The errors that a user is meant to read, and helpers that word them."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import psutil
+
+
+class InputError(ValueError):
+    """The input is wrong, and running again will not help."""
+
+
+class RunError(RuntimeError):
+    """The input is well formed, but the work failed or is incomplete."""
+
+
+@contextmanager
+def at(place: object) -> Iterator[None]:
+    """Put `place` in front of the message of any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """The message for a name that is not among the known ones."""
+    names = list(known)
+    lowered = {other.lower(): other for other in names}
+    close = difflib.get_close_matches(name.lower(), lowered, n=1, cutoff=0.8)
+    hint = f"; did you mean '{lowered[close[0]]}'?" if close else "."
+    listed = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
+    return f"unknown {kind} '{name}'{hint} Known: {listed or 'none'}"
+
+
+def require_memory(needed: float, what: str, remedy: str) -> None:
+    """Refuse work that would need more bytes than the machine has."""
+    total = psutil.virtual_memory().total
+    if needed > total:
+        raise InputError(
+            f"{what} needs about {needed / 1e9:,.0f} GB of memory, and this machine has "
+            f"{total / 1e9:,.0f} GB; {remedy}"
+        )

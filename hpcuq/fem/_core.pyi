@@ -1,0 +1,50 @@
+from collections.abc import Sequence
+
+from hpcuq.arrays import Array
+
+_Law = tuple[str, list[float | Array], Array]
+
+instruction_set: str
+width: int
+max_azimuths: int
+
+def instruction_sets() -> list[str]: ...
+def evaluate_law(law: _Law, deformation: Array, /) -> tuple[Array, Array, Array]: ...
+
+class Model:
+    def __init__(
+        self,
+        points: Array,
+        cells: Array,
+        slots: Array,
+        blocks: Sequence[tuple[Array, Array, Array]],
+        surfaces: Sequence[tuple[Array, Array, Array]],
+        fixed: Array,
+        /,
+    ) -> None: ...
+
+class Factor:
+    def __init__(
+        self, start: Array, row: Array, value: Array, diagonal: Array, order: Array, /
+    ) -> None: ...
+
+class Preconditioner:
+    def __init__(
+        self, factor: Factor, dilation: Array, compliance: Array, volume: Array, /
+    ) -> None: ...
+    def correct(self, model: Model, residual: Array, /) -> Array: ...
+
+class Problem:
+    def __init__(
+        self,
+        model: Model,
+        laws: Sequence[_Law],
+        pressures: Sequence[float],
+        dead_load: Array | None,
+        /,
+    ) -> None: ...
+    def linearise(self, state: Array, slots: int, /) -> tuple[Array, Array, Array, Array]: ...
+    def outputs(self, state: Array, /) -> tuple[Array, Array, Array, Array, Array]: ...
+    def iterate(
+        self, preconditioner: Preconditioner, start: Array, tolerance: float, length: float, /
+    ) -> tuple[Array, bool, int, float]: ...

@@ -1,0 +1,113 @@
+"""What all samples on a mesh share: geometry, sparsity pattern and boundaries."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from hpcuq.arrays import Array
+from hpcuq.errors import InputError
+from hpcuq.fem import _core
+from hpcuq.fem.boundary import Boundary, face_shapes, gather_loads
+from hpcuq.fem.materials import Law
+from hpcuq.fem.parameters import Values
+from hpcuq.fem.supports import require_supports
+from hpcuq.mesh import Mesh
+
+Materials = Law | Mapping[str | None, Law]  # by element set; None covers the rest
+
+
+class Assembly:
+    """A state is the displacements, (nodes, 3) flattened, followed by each element's pressure."""
+
+    def __init__(
+        self,
+        mesh: Mesh,
+        materials: Materials,
+        boundaries: Sequence[Boundary],
+        axes: Array | None = None,
+    ) -> None:
+        self.mesh, self.axes = mesh, axes
+        self.loads = gather_loads(mesh, boundaries)
+        self.size = mesh.points.size + len(mesh.cells)
+        self.length = mesh.diameter
+
+        nodes = len(mesh.points)
+        pairs = np.unique(_pairs(mesh.cells, nodes))
+        self.graph = sparse.csr_array((np.ones(len(pairs)), divmod(pairs, nodes)), (nodes, nodes))
+        require_supports(mesh, self.graph, self.loads.fixed)
+
+        weights = mesh.quadrature_weights.reshape(len(mesh.cells), -1)
+        self.volumes = weights.sum(axis=1)
+        gradients = mesh.shape_gradients()
+        if axes is not None:
+            # With gradients along the material axes, the kernels see F·Q and need no rotation.
+            gradients = gradients @ axes.reshape(*weights.shape, 3, 3)
+        blocks = assign_materials(mesh, materials)
+        self.laws = [law for law, _ in blocks]
+        self.model = _core.Model(
+            mesh.points,
+            mesh.cells,
+            np.searchsorted(pairs, _pairs(mesh.cells, nodes)),
+            [
+                (cells, _in_lanes(gradients, cells), _in_lanes(weights, cells))
+                for _, cells in blocks
+            ],
+            [
+                (faces, np.searchsorted(pairs, _pairs(faces, nodes)), face_shapes(mesh))
+                for _, faces in self.loads.pressures
+            ],
+            self.loads.fixed,
+        )
+
+    def problem(self, values: Values, factor: float) -> _core.Problem:
+        """The equations for one sample under `factor` times the loads."""
+        return _core.Problem(
+            self.model,
+            [law.kernel(values) for law in self.laws],
+            self.loads.pressure_values(values, factor),
+            self.loads.dead_load(values, factor),
+        )
+
+    def matrix(self, blocks: Array) -> sparse.bsr_array:
+        """The tangent, from the 3×3 blocks that the kernels fill."""
+        size = self.mesh.points.size
+        return sparse.bsr_array((blocks, self.graph.indices, self.graph.indptr), (size, size))
+
+
+def assign_materials(mesh: Mesh, materials: Materials) -> list[tuple[Law, Array]]:
+    """Each law with its elements."""
+    by_set: Mapping[str | None, Law] = (
+        {None: materials} if isinstance(materials, Law) else materials
+    )
+    names = list(by_set)
+    owner = np.full(len(mesh.cells), -1)
+    for number, name in enumerate(names):
+        if name is not None:
+            elements = mesh.elements_of(name)
+            if (other := owner[elements].max(initial=-1)) >= 0:
+                raise InputError(
+                    f"material.sets: '{names[other]}' and '{name}' share elements, "
+                    "so it is unclear which material they have"
+                )
+            owner[elements] = number
+    if None in by_set:
+        owner[owner < 0] = names.index(None)
+    if (bare := owner < 0).any():
+        sets = [f"'{name}'" for name, cells in mesh.element_sets.items() if bare[cells].all()]
+        which = f"the set {' and '.join(sets[:5])}" if sets else f"{bare.sum()} of the elements"
+        raise InputError(
+            f"material: there is no material for {which}. "
+            "Add [material.sets.NAME], or a model in [material] for all the rest"
+        )
+    return [(by_set[names[n]], np.flatnonzero(owner == n)) for n in np.unique(owner)]
+
+
+def _pairs(cells: Array, nodes: int) -> Array:
+    return cells[:, :, None].astype(np.int64) * nodes + cells[:, None, :]
+
+
+def _in_lanes(by_element: Array, elements: Array) -> Array:
+    """(elements, ...) -> (groups, ..., lanes), the last group padded with the last element."""
+    padded = np.pad(elements, (0, -len(elements) % _core.width), mode="edge")
+    return np.ascontiguousarray(np.moveaxis(by_element[padded.reshape(-1, _core.width)], 1, -1))

@@ -1,0 +1,162 @@
+"""The aortic wall of Rolf-Pissarczyk and Holzapfel: dispersed collagen and degradable elastin."""
+
+import math
+from functools import cache
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, field_validator, model_validator
+from scipy import special
+
+from hpcuq.arrays import Array
+from hpcuq.fem import _core
+from hpcuq.fem.materials.directions import band_rule, spherical_triangles
+from hpcuq.fem.materials.law import Kernel, Law
+from hpcuq.fem.parameters import (
+    Fraction,
+    NonNegative,
+    Number,
+    Parameters,
+    Positive,
+    Range,
+    Value,
+    Values,
+    greatest,
+    least,
+    resolve,
+)
+
+Concentration = Annotated[float | str, Range(0, 200)]
+_TINY = 1e-12  # keeps the normalising constants finite at zero concentration
+
+
+class Collagen(Parameters):
+    """f = k1/(2 k2) (exp(k2 (Ī4 − 1)²) − 1), in two families at ± `angle` degrees from axis 1.
+
+    Each family's density is ∝ exp(in_plane cos 2(Φ ∓ angle)) exp(−2 out_of_plane cos²Θ).
+    """
+
+    k1: NonNegative
+    k2: Positive
+    angle: Number
+    in_plane: Concentration
+    out_of_plane: Concentration
+
+
+class Elastin(Parameters):
+    """f = c1/c2 (Ī4^(c2/2) − 1) − c1/2 ln Ī4, with density ∝ exp(2 concentration cos²Θ).
+
+    Fibres within π/2 · degradation of axis 3 are lost.
+    """
+
+    c1: NonNegative
+    c2: Positive
+    concentration: Concentration
+    degradation: Fraction = 0.0
+
+
+class AorticWall(Law):
+    """Ψ = mu/2 (Ī1 − 3) + the fibres' energies, integrated over the directions with Ī4 > 1.
+
+    The material axes are circumferential, axial and radial. `directions` is "smooth", a product
+    rule with `refine` times the default number of points each way, or "triangles", the published
+    sum over that many spherical triangles.
+    """
+
+    anisotropic: ClassVar[bool] = True
+
+    model: Literal["aortic-wall"] = "aortic-wall"
+    mu: Positive
+    bulk: Positive
+    collagen: Collagen
+    elastin: Elastin
+    directions: Literal["smooth", "triangles"] = "smooth"
+    refine: int = Field(1, ge=1, le=8)
+    triangles: int = Field(640, ge=10, le=40960)
+
+    @field_validator("triangles")
+    @classmethod
+    def _ten_squares(cls, count: int) -> int:
+        if 10 * math.isqrt(count // 10) ** 2 != count:
+            raise ValueError("must be 10 k² for a whole k, such as 160, 640 or 4000")
+        return count
+
+    @model_validator(mode="after")
+    def _fixed_densities(self) -> Self:
+        if self.directions == "triangles" and any(isinstance(p, str) for p in self._densities()):
+            raise ValueError(
+                "with directions = 'triangles', angle, in_plane, out_of_plane and concentration "
+                "must be numbers; use 'smooth' to make them fields"
+            )
+        return self
+
+    def kernel(self, values: Values) -> Kernel:
+        c, e = self.collagen, self.elastin
+        bulk, mu, k1, k2, c1, c2, xi = (
+            resolve(p, values) for p in (self.bulk, self.mu, c.k1, c.k2, e.c1, e.c2, e.degradation)
+        )
+        top = np.cos(np.pi / 2 * xi)
+        angle, in_plane, out_of_plane, concentration = (
+            resolve(p, values) for p in self._densities()
+        )
+        if self.directions == "triangles":
+            table = _triangle_table(self.triangles, *map(float, self._densities()))
+            return Kernel("aortic-wall-triangles", [bulk, mu, k1, k2, c1, c2, top], table)
+
+        collagen_top, collagen_rule = _collagen_rule(k2, in_plane, out_of_plane, self.refine)
+        rings = 6 + math.floor(4 * math.sqrt(greatest(concentration)))
+        twice = np.pi / 90 * angle
+        parameters = [
+            *(bulk, mu, k1, k2, in_plane, np.cos(twice), np.sin(twice)),
+            *(collagen_top, _collagen_peak(in_plane, out_of_plane), -2 * out_of_plane),
+            *(c1, c2, top, _elastin_peak(concentration), 2 * concentration),
+        ]
+        elastin_rule = band_rule(rings * self.refine, 16 * self.refine)
+        return Kernel(self.model, parameters, np.concatenate([collagen_rule, elastin_rule]))
+
+    def _densities(self) -> tuple[float | str, ...]:
+        c = self.collagen
+        return c.angle, c.in_plane, c.out_of_plane, self.elastin.concentration
+
+
+def _collagen_rule(
+    k2: Value, in_plane: Value, out_of_plane: Value, refine: int
+) -> tuple[Value, Array]:
+    """The top of the band, and a rule that resolves both the density and the stiffening."""
+    stiffening = greatest(k2)
+    # The integrand falls like exp(−Φ² width²/2), and equal steps need about 4.2 width of them.
+    width = math.sqrt(4 * greatest(in_plane) + 1.8 * stiffening)
+    azimuths = min(max(32, 8 * math.ceil(4.2 * width / 8)) * refine, _core.max_azimuths)
+    # The pole is left out only if no radial stretch up to 1.5 can make its few fibres matter.
+    if 2 * least(out_of_plane) >= 12 + 1.56 * stiffening:
+        return np.sqrt(5.5 / out_of_plane), band_rule(6 * refine, azimuths)
+    rings = 8 + math.ceil(2 * math.sqrt(2 * greatest(out_of_plane) + stiffening))
+    return 1.0, band_rule(rings * refine, azimuths)
+
+
+def _collagen_peak(in_plane: Value, out_of_plane: Value) -> Value:
+    """−ln of the mean of exp(in_plane (cos 2Φ − 1) − 2 out_of_plane cos²Θ) on the hemisphere."""
+    root = np.sqrt(2 * out_of_plane + _TINY)
+    return -np.log(special.i0e(in_plane) * special.erf(root) / root * (math.sqrt(math.pi) / 2))
+
+
+def _elastin_peak(concentration: Value) -> Value:
+    """−ln of the mean of exp(2 concentration cos²Θ) on the hemisphere."""
+    root = np.sqrt(2 * concentration + _TINY)
+    return -np.log(special.dawsn(root) / root) - root * root
+
+
+@cache
+def _triangle_table(
+    count: int, angle: float, in_plane: float, out_of_plane: float, concentration: float
+) -> Array:
+    """The count, then each triangle's centre and the two densities integrated over it."""
+    divisions = math.isqrt(count // 10)
+    centres, _ = spherical_triangles(divisions)
+    N, area = spherical_triangles(divisions, parts=math.ceil(128 / divisions))
+    phi, polar = np.arctan2(N[..., 1], N[..., 0]), N[..., 2] ** 2
+    around = sum(np.exp(in_plane * np.cos(2 * (phi - np.radians(a)))) for a in (angle, -angle))
+    collagen = (area * around * np.exp(-2 * out_of_plane * polar)).sum(axis=1)
+    elastin = (area * np.exp(2 * concentration * polar)).sum(axis=1)
+    rows = np.column_stack([centres[:, 0], 2 * collagen / collagen.sum(), elastin / elastin.sum()])
+    return np.concatenate([[count], rows.ravel()])

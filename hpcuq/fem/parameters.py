@@ -1,0 +1,85 @@
+"""A parameter is a number or the name of a field, and has a range that its values must keep to."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import GetCoreSchemaHandler
+from pydantic_core import core_schema
+
+from hpcuq.arrays import Array
+from hpcuq.errors import InputError, unknown
+from hpcuq.tables import Table
+
+Value = float | Array
+Values = Mapping[str, Value]
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float = -math.inf
+    high: float = math.inf
+    open: bool = False  # whether `low` itself is excluded
+
+    def holds(self, low: float, high: float) -> bool:
+        above = low > self.low if self.open else low >= self.low
+        return above and high <= self.high
+
+    def __str__(self) -> str:
+        if math.isfinite(self.high):
+            return f"in [{self.low:g}, {self.high:g}]"
+        if math.isfinite(self.low):
+            return f"above {self.low:g}" if self.open else f"at least {self.low:g}"
+        return "finite"
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        return core_schema.no_info_plain_validator_function(self._validate)
+
+    def _validate(self, value: object) -> float | str:
+        if isinstance(value, str):
+            return value
+        if isinstance(value, bool) or not isinstance(value, Real):
+            raise ValueError("must be a number or the name of a field")
+        number = float(value)
+        if not (math.isfinite(number) and self.holds(number, number)):
+            raise ValueError(f"must be {self}, not {number:g}")
+        return number
+
+
+Number = Annotated[float | str, Range()]
+Positive = Annotated[float | str, Range(0, open=True)]
+NonNegative = Annotated[float | str, Range(0)]
+Fraction = Annotated[float | str, Range(0, 1)]
+
+
+class Parameters(Table):
+    """A frozen table of parameters, which may hold further tables."""
+
+    def random_parameters(self) -> Iterator[tuple[str, str, Range]]:
+        """(dotted key, field name, range) of each parameter that names a field."""
+        for key, info in type(self).model_fields.items():
+            value = getattr(self, key)
+            if isinstance(value, Parameters):
+                yield from ((f"{key}.{k}", n, r) for k, n, r in value.random_parameters())
+            elif isinstance(value, str):
+                yield from ((key, value, r) for r in info.metadata if isinstance(r, Range))
+
+
+def resolve(parameter: float | str, values: Values) -> Value:
+    if not isinstance(parameter, str):
+        return float(parameter)
+    if parameter not in values:
+        raise InputError(unknown("field", parameter, values))
+    value = np.asarray(values[parameter], dtype=float)
+    return value.item() if value.size == 1 else value.ravel()
+
+
+def least(value: Value) -> float:
+    return value if isinstance(value, float) else float(np.min(value))
+
+
+def greatest(value: Value) -> float:
+    return value if isinstance(value, float) else float(np.max(value))

@@ -1,0 +1,135 @@
+"""Solves many samples on one mesh, each starting from the nominal solution and its tangent."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcuq.arrays import Array, as_components, as_matrix
+from hpcuq.errors import InputError, RunError
+from hpcuq.fem.assembly import Assembly, Materials
+from hpcuq.fem.boundary import Boundary
+from hpcuq.fem.newton import Equilibrium, Newton
+from hpcuq.fem.parameters import Values, greatest, least, resolve
+from hpcuq.fem.tangent import Tangent
+from hpcuq.mesh import Mesh
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The first axis of each array is the load step. Steps that were not reached hold NaN."""
+
+    displacement: Array  # (steps, nodes, 3)
+    stress: Array  # (steps, P, 6), Cauchy
+    material_stress: Array  # (steps, P, 6), Cauchy, along the deformed material axes
+    strain: Array  # (steps, P, 6), Green; tensor components, not engineering shears
+    energy: Array  # (steps, P), per undeformed volume
+    reaction: Array  # (steps, boundaries, 3): the force of each support on the body
+    failure: str | None  # why there is no solution
+    evaluations: int  # of the residual
+    factorisations: int
+
+    @property
+    def converged(self) -> bool:
+        return self.failure is None
+
+
+def output_shapes(mesh: Mesh, boundaries: int, steps: int) -> dict[str, tuple[int, ...]]:
+    """The shapes of a Solution's arrays."""
+    points = len(mesh.quadrature_points)
+    return {
+        "displacement": (steps, *mesh.points.shape),
+        **dict.fromkeys(("stress", "material_stress", "strain"), (steps, points, 6)),
+        "energy": (steps, points),
+        "reaction": (steps, boundaries, 3),
+    }
+
+
+class Solver:
+    """Static finite-strain equilibrium. `solve` may be called from several threads at once.
+
+    `nominal` gives a typical value for each field that a material or a load names. `axes`,
+    (P, 3, 3), holds the material axes as columns; without it they are x, y and z.
+    """
+
+    def __init__(
+        self,
+        mesh: Mesh,
+        materials: Materials,
+        boundaries: Sequence[Boundary],
+        nominal: Values | None = None,
+        *,
+        steps: Sequence[float] = (1.0,),
+        axes: Array | None = None,
+        tolerance: float = 1e-7,
+    ) -> None:
+        self.assembly = Assembly(mesh, materials, boundaries, axes)
+        self.steps, self.tolerance, self.nominal = tuple(steps), tolerance, nominal or {}
+        self._shapes = output_shapes(mesh, len(boundaries), len(self.steps))
+        self._ranges = [item for law in self.assembly.laws for item in law.random_parameters()]
+        if reason := self._out_of_range(self.nominal):
+            raise InputError(reason)
+        self._path = self._nominal_path()
+
+    def solve(self, values: Values | None = None) -> Solution:
+        """Each value is a number, or (P,) at the quadrature points. The default is the nominal."""
+        values = self.nominal if values is None else values
+        newton = Newton(self.assembly, values, self.tolerance)
+        arrays = {name: np.empty(shape) for name, shape in self._shapes.items()}
+        failure, done = self._out_of_range(values), 0
+        here, offset = None, np.zeros(self.assembly.size)
+        for factor, (state, tangent) in zip(self.steps, self._path, strict=True):
+            if failure:
+                break
+            found = newton.settle(factor, state + offset, tangent)
+            here = found or newton.follow(here or self._rest(values), factor)
+            if here.factor != factor:
+                failure = f"no equilibrium found beyond load factor {here.factor:.3g}"
+                break
+            self._write(here, arrays, done)
+            offset, done = here.state - state, done + 1
+        for array in arrays.values():
+            array[done:] = np.nan
+        return Solution(
+            **arrays,
+            failure=failure,
+            evaluations=newton.evaluations,
+            factorisations=newton.factorisations,
+        )
+
+    def _rest(self, values: Values) -> Equilibrium:
+        return Equilibrium(0.0, np.zeros(self.assembly.size), self.assembly.problem(values, 0.0))
+
+    def _nominal_path(self) -> list[tuple[Array, Tangent]]:
+        newton = Newton(self.assembly, self.nominal, self.tolerance)
+        here, path = self._rest(self.nominal), []
+        for factor in self.steps:
+            here = newton.follow(here, factor)
+            tangent = newton.linearise(here.problem, here.state) if here.factor == factor else None
+            if tangent is None:
+                raise RunError(
+                    f"with typical material values there is no equilibrium beyond load factor "
+                    f"{here.factor:.3g} (asked for {factor:g}): the body cannot carry this load, "
+                    "or an element turns inside out. Check the loads and their units"
+                )
+            path.append((here.state, tangent))
+        return path
+
+    def _out_of_range(self, values: Values) -> str | None:
+        for key, name, allowed in self._ranges:
+            value = resolve(name, values)
+            low, high = least(value), greatest(value)
+            if not (allowed.holds(low, high) and math.isfinite(high - low)):
+                return f"{key} must be {allowed}, and '{name}' runs from {low:.4g} to {high:.4g}"
+        return None
+
+    def _write(self, here: Equilibrium, arrays: dict[str, Array], step: int) -> None:
+        residual, stress, material_stress, strain, energy = here.problem.outputs(here.state)
+        if (axes := self.assembly.axes) is not None:
+            strain = as_components(axes @ as_matrix(strain) @ axes.transpose(0, 2, 1))
+        size = self.assembly.mesh.points.size
+        arrays["displacement"][step] = here.state[:size].reshape(-1, 3)
+        arrays["stress"][step], arrays["material_stress"][step] = stress, material_stress
+        arrays["strain"][step], arrays["energy"][step] = strain, energy
+        arrays["reaction"][step] = (self.assembly.loads.reactions @ residual[:size]).reshape(-1, 3)

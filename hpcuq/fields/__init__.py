@@ -1,0 +1,22 @@
+"""Random fields on grids and at scattered points."""
+
+from hpcuq.fields.choose import gaussian
+from hpcuq.fields.covariance import Covariance, Exponential, SquaredExponential
+from hpcuq.fields.field import RandomField, generator
+from hpcuq.fields.grid import Grid
+from hpcuq.fields.marginals import Marginal, Normal, Uniform
+from hpcuq.fields.sampler import Sampler
+
+__all__ = [
+    "Covariance",
+    "Exponential",
+    "Grid",
+    "Marginal",
+    "Normal",
+    "RandomField",
+    "Sampler",
+    "SquaredExponential",
+    "Uniform",
+    "gaussian",
+    "generator",
+]

@@ -1,0 +1,35 @@
+"""A random field: Gaussian fields from a sampler, mapped through a marginal."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hpcuq.arrays import Array
+from hpcuq.fields.marginals import Marginal, Normal
+from hpcuq.fields.sampler import Sampler
+
+
+def generator(seed: int, name: str, number: int) -> np.random.Generator:
+    """The random stream of one field in one sample. It depends on nothing else."""
+    digest = hashlib.blake2b(f"{seed}:{number}:{name}".encode(), digest_size=16).digest()
+    return np.random.Generator(np.random.PCG64(int.from_bytes(digest, "little")))
+
+
+@dataclass(frozen=True, eq=False)
+class RandomField:
+    sampler: Sampler
+    marginal: Marginal = field(default_factory=Normal)
+
+    @property
+    def size(self) -> int:
+        """How many standard normals one realisation takes."""
+        return self.marginal.gaussians * self.sampler.size
+
+    def __call__(self, normals: Array) -> Array:
+        """(size,) -> the sampler's shape."""
+        return self.marginal(*map(self.sampler, normals.reshape(self.marginal.gaussians, -1)))
+
+    def draw(self, rng: np.random.Generator | int | None = None) -> Array:
+        rng = np.random.default_rng(rng)
+        return self.marginal(*(self.sampler.draw(rng) for _ in range(self.marginal.gaussians)))

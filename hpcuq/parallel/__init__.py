@@ -1,0 +1,7 @@
+"""Who am I, and which samples are mine: threads, MPI ranks and SLURM array tasks."""
+
+from hpcuq.parallel.pool import share_out
+from hpcuq.parallel.signals import Interrupted
+from hpcuq.parallel.world import World, find_world
+
+__all__ = ["Interrupted", "World", "find_world", "share_out"]

@@ -1,0 +1,50 @@
+"""SIGINT, SIGTERM and SIGUSR1 all mean: save what is finished, and stop."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+
+class Interrupted(KeyboardInterrupt):
+    """The work was stopped on request."""
+
+
+@dataclass
+class Stop:
+    """A plain flag: a signal handler must not take a lock."""
+
+    requested: bool = False
+
+    def request(self) -> None:
+        self.requested = True
+
+
+@contextmanager
+def _handling(action: Callable[[], None]) -> Iterator[None]:
+    in_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1) if in_main else ()
+    previous = {number: signal.signal(number, lambda *_: action()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def stop_at_once() -> AbstractContextManager[None]:
+    """For work with nothing to save: a signal raises Interrupted."""
+
+    def interrupt() -> None:
+        raise Interrupted
+
+    return _handling(interrupt)
+
+
+@contextmanager
+def stop_when_safe() -> Iterator[Stop]:
+    """A signal only sets the flag."""
+    stop = Stop()
+    with _handling(stop.request):
+        yield stop

@@ -1,0 +1,174 @@
+"""Who this process is: alone, an MPI rank, a torchrun worker, or part of an array task."""
+
+import math
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hpcuq.errors import InputError, RunError
+from hpcuq.parallel.array import Task, array_task
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+_RANK_VARIABLES = ("PMIX_RANK", "PMI_RANK", "PALS_RANKID")
+
+
+@dataclass(frozen=True)
+class World:
+    threads: int = 1
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0  # among the processes on this node
+    task: Task | None = None
+    comm: Any = None  # set under MPI. Several processes without it were started by torchrun
+    error_comm: Any = None
+
+    @property
+    def is_root(self) -> bool:
+        return self.rank == 0
+
+    def barrier(self) -> None:
+        """Sleeps while it waits, where MPI's own would keep a core busy."""
+        if self.comm is not None:
+            _completes(self.comm.Ibarrier(), math.inf)
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, on every rank."""
+        self.barrier()
+        return [value] if self.comm is None else self.comm.allgather(value)
+
+    def on_root(self, action: Callable[[], T]) -> T:
+        """Run `action` on rank 0 alone. Every rank gets its result, or the error meant for users."""
+        if self.comm is None:
+            return action()
+        outcome: Any = None
+        try:
+            outcome = action() if self.is_root else None
+        except (InputError, RunError, OSError) as error:
+            outcome = error
+        self.barrier()
+        outcome = self.comm.bcast(outcome)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def map_threads(self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            return list(pool.map(function, items))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def map(self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
+        """Over all ranks and threads. Every rank must give the same items."""
+        if self.comm is None:
+            return self.map_threads(function, items)
+        parts = self.gather(self.map_threads(function, items[self.rank :: self.size]))
+        return [parts[i % self.size][i // self.size] for i in range(len(items))]
+
+    def all_failed(self) -> bool:
+        """Call after an error: whether every rank had one, so that the job can end in good order."""
+        return self.comm is None or _completes(self.error_comm.Ibarrier(), 3.0)
+
+    def gather_errors(self, message: str) -> list[str]:
+        return [message] if self.comm is None else self.error_comm.allgather(message)
+
+    def abort(self, code: int) -> None:
+        """End every rank. They would otherwise wait for this one until the time limit."""
+        self.comm.Abort(code)
+
+    def finalise(self) -> None:
+        if self.comm is not None:
+            from mpi4py import MPI
+
+            MPI.Finalize()
+
+
+def _completes(request: Any, seconds: float) -> bool:
+    start = time.monotonic()
+    while not request.Test():
+        if (waited := time.monotonic() - start) > seconds:
+            return False
+        time.sleep(min(waited / 10, 0.02))
+    return True
+
+
+def find_world(threads: int | None = None) -> World:
+    """Look at the launcher's variables. MPI is loaded only if they speak of several processes."""
+    env = os.environ
+    task = array_task(env)
+    cores = _allowed_cores()
+    if "TORCHELASTIC_RUN_ID" in env:
+        local = int(env["LOCAL_WORLD_SIZE"])
+        threads = threads or max(1, min(len(cores), _granted(env, 1), _quota()) // local)
+        return World(threads, int(env["RANK"]), int(env["WORLD_SIZE"]), int(env["LOCAL_RANK"]))
+
+    announced = [name for name in _SIZE_VARIABLES if name in env]
+    several = [name for name in announced if int(env[name]) > 1]
+    if not several and (announced or not any(name in env for name in _RANK_VARIABLES)):
+        return World(threads or min(len(cores), _granted(env, 1), _quota()), task=task)
+
+    mpi = _load_mpi(several)
+    comm = mpi.COMM_WORLD
+    node = comm.Split_type(mpi.COMM_TYPE_SHARED)
+    users = Counter(core for theirs in node.allgather(cores) for core in theirs)
+    share = int(sum(1 / users[core] for core in cores) + 1e-9)
+    threads = threads or max(1, min(share, _granted(env, node.size), _quota() // node.size))
+    return World(threads, comm.rank, comm.size, node.rank, task, comm, comm.Dup())
+
+
+def _load_mpi(several: Sequence[str]) -> Any:
+    import mpi4py
+
+    mpi4py.rc(initialize=False, finalize=True)
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError):
+        raise InputError(
+            "a launcher started several processes, but mpi4py finds no MPI library. Load the "
+            "cluster's MPI module, or on a laptop run `pip install mpich`"
+        ) from None
+    if not MPI.Is_initialized():
+        MPI.Init_thread(MPI.THREAD_FUNNELED)
+    if several and MPI.COMM_WORLD.size == 1:
+        name = several[0]
+        remedy = (
+            "Give srun --mpi=pmi2 for MPICH or --mpi=pmix for Open MPI (see `srun --mpi=list`)"
+            if name.startswith("SLURM")
+            else "Use the mpirun that belongs to that library, or name the launcher's library in "
+            "MPI4PY_LIBMPI (the mpich wheel hides the system's MPI: `pip uninstall mpich`)"
+        )
+        raise InputError(
+            f"the launcher started {os.environ[name]} processes ({name}), but the MPI library, "
+            f"{MPI.get_vendor()[0]}, sees only one. {remedy}"
+        )
+    return MPI
+
+
+def _allowed_cores() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
+def _granted(env: Mapping[str, str], processes: int) -> int:
+    """SLURM's grant for one of the node's processes. Not every cluster binds tasks to cores."""
+    if "SLURM_CPUS_PER_TASK" in env and (processes > 1 or "SLURM_STEP_NUM_TASKS" in env):
+        return int(env["SLURM_CPUS_PER_TASK"])
+    return max(1, int(env.get("SLURM_CPUS_ON_NODE", 1 << 20)) // processes)
+
+
+def _quota() -> int:
+    """A container's limit on cores."""
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return math.ceil(int(quota) / int(period))
+    except (OSError, ValueError):  # no such file, or "max"
+        return 1 << 20

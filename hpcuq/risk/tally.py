@@ -1,0 +1,35 @@
+"""Counts where and how often a quantity passes its limits."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hpcuq.arrays import Array
+from hpcuq.risk.probability import Estimate, monte_carlo
+
+
+class Tally:
+    """Takes batches (samples, points). A row with NaN is a sample that did not converge."""
+
+    def __init__(self, limits: Sequence[float], points: int) -> None:
+        self.limits = limits
+        self.exceeded = np.zeros((len(limits), points), dtype=int)  # by limit and point
+        self.origins = np.zeros((len(limits), points), dtype=int)  # the peak's place, when exceeded
+        self._peaks: list[Array] = []
+
+    def add(self, values: Array) -> None:
+        peaks, places = values.max(axis=1), values.argmax(axis=1)
+        self._peaks.append(peaks)
+        for i, limit in enumerate(self.limits):
+            self.exceeded[i] += (values[peaks > limit] > limit).sum(axis=0)
+            np.add.at(self.origins[i], places[peaks > limit], 1)
+
+    @property
+    def peaks(self) -> Array:
+        return np.concatenate(self._peaks)
+
+    def estimates(self) -> list[Estimate]:
+        """For each limit, the probability that it is exceeded anywhere."""
+        peaks = self.peaks
+        unknown = int(np.isnan(peaks).sum())
+        return [monte_carlo(int((peaks > x).sum()), unknown, len(peaks)) for x in self.limits]

@@ -1,0 +1,1 @@
+"""One module for each command: the wiring between study, numerics and run folder."""

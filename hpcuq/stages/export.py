@@ -1,0 +1,118 @@
+"""`hpcuq export`: one HDF5 file with every sample, or one ParaView file with their statistics."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from hpcuq import __version__
+from hpcuq.arrays import Array
+from hpcuq.errors import InputError, RunError
+from hpcuq.risk import MEASURES, Moments
+from hpcuq.stages.assess import assess
+from hpcuq.stages.context import Context
+from hpcuq.stages.runs import PRIOR, Run, open_run
+from hpcuq.store import Survey
+from hpcuq.store.export import write_hdf5, write_vtu
+
+
+def export(
+    folder: Path | str,
+    file: Path | str,
+    context: Context | None = None,
+    *,
+    step: int | None = None,
+    sample: int | None = None,
+) -> None:
+    """`step` counts from 1, and is the last by default. `sample` picks one sample by its number."""
+    run, context = open_run(folder), context or Context()
+    context.world.on_root(lambda: _export(run, Path(file), context, step, sample))
+
+
+def check_target(run: Run, file: Path) -> None:
+    stored = (run.folder.path.resolve() / name for name in ("record", "samples", "surrogates"))
+    if any(map(file.resolve().is_relative_to, stored)):
+        raise InputError(f"{file} lies among the run's own files; choose another place")
+    if not file.parent.is_dir():
+        raise InputError(f"{file}: there is no folder {file.parent}")
+
+
+def _export(run: Run, file: Path, context: Context, step: int | None, sample: int | None) -> None:
+    writer = {".h5": _hdf5, ".hdf5": _hdf5, ".vtu": _paraview}.get(file.suffix.lower())
+    if writer is None:
+        raise InputError(f"{file}: the name must end in .h5, or in .vtu for ParaView")
+    check_target(run, file)
+    steps, total = len(run.study.loading.steps), run.study.samples
+    if step is not None and not 1 <= step <= steps:
+        raise InputError(f"--step must be from 1 to {steps}, not {step}")
+    if sample is not None and not 0 <= sample < total:
+        raise InputError(f"--sample must be from 0 to {total - 1}, not {sample}")
+    name = run.main_set
+    survey = run.survey(context, name, [] if sample is None else [range(sample, sample + 1)])
+    if survey.count:
+        writer(run, survey, file, (step or steps) - 1)
+        context.console.say(f"Wrote {file} from {survey.count:,} samples.")
+    if survey.missing:
+        raise run.incomplete(survey, name)
+
+
+def _batches(run: Run, survey: Survey, step: int) -> Iterator[dict[str, Array]]:
+    """Under their exported names, at one load step."""
+    for batch in survey.batches(survey.shapes()):
+        out = {"sample": batch["number"], "converged": batch["converged"]}
+        for key, values in batch.items():
+            group, _, name = key.partition("/")
+            if group == "outputs":
+                out[name] = values[:, step]
+            elif group == "fields":
+                out[key] = run.field(batch, name) if run.study.mesh else values
+        if "stress" in out:
+            out["pav"] = MEASURES["pav"].of(out["stress"])
+        yield out
+
+
+def _hdf5(run: Run, survey: Survey, file: Path, step: int) -> None:
+    fixed = {}
+    if run.study.mesh:
+        fixed = {
+            "mesh/points": run.mesh.points,
+            "mesh/cells": run.mesh.cells,
+            "quadrature/points": run.mesh.quadrature_points,
+            "quadrature/weights": run.mesh.quadrature_weights,
+        }
+    attributes = {"hpcuq": __version__, "partial": bool(survey.missing)}
+    attributes["load_factor"] = run.study.loading.steps[step]
+    write_hdf5(file, fixed, _batches(run, survey, step), survey.count, attributes)
+
+
+def _paraview(run: Run, survey: Survey, file: Path, step: int) -> None:
+    if not run.study.mesh:
+        raise InputError(f"{file}: a study with no mesh exports to .h5 only")
+    mesh, moments = run.mesh, defaultdict[str, Moments](Moments)
+    weights = mesh.quadrature_weights.reshape(len(mesh.cells), -1)
+    weights = weights / weights.sum(axis=1, keepdims=True)
+    for batch in _batches(run, survey, step):
+        for key in batch.keys() - {"sample", "converged", "reaction"}:
+            values = batch[key][batch["converged"]]
+            if key != "displacement":
+                by_element = values.reshape(len(values), *weights.shape, *values.shape[2:])
+                values = np.einsum("neq...,eq->ne...", by_element, weights)
+            moments[key.replace("fields/", "field_")].add(values)
+    if not any(m.count for m in moments.values()):
+        raise RunError("none of these samples converged, so there is nothing to show")
+
+    single = survey.count == 1
+    arrays = {key if single else f"{key}_mean": m.mean for key, m in sorted(moments.items())}
+    if not single:
+        arrays |= {f"{key}_std": m.std for key, m in sorted(moments.items())}
+    if not single and run.main_set == PRIOR:
+        found = assess(run, survey)
+        counts = dict(
+            zip((f"exceeds_{x:g}" for x in found.stress.limits), found.stress.exceeded, strict=True)
+        )
+        counts |= {"rupture": found.rupture.exceeded[0]} if found.rupture else {}
+        for key, count in counts.items():
+            arrays[f"probability_{key}"] = count.reshape(weights.shape).max(axis=1) / survey.count
+    on_points = {key: arrays.pop(key) for key in list(arrays) if key.startswith("displacement")}
+    write_vtu(file, mesh.points, mesh.element.name, mesh.cells, on_points, arrays)

@@ -1,0 +1,111 @@
+"""`hpcuq report`: summary.json and report.html, from whatever the run folder holds."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from hpcuq import __version__
+from hpcuq.errors import RunError
+from hpcuq.report import Listing, Section, Table, render
+from hpcuq.report.maps import view_of
+from hpcuq.stages.assess import assess
+from hpcuq.stages.context import Context, duration
+from hpcuq.stages.report import stresses
+from hpcuq.stages.report.fields import add_fields
+from hpcuq.stages.report.findings import Findings
+from hpcuq.stages.runs import PRIOR, Run, open_run
+from hpcuq.stages.train import is_trained
+from hpcuq.store import Survey, files
+
+SUMMARY_FORMAT = 1
+
+
+def report(folder: Path | str | Run, context: Context | None = None) -> dict[str, Any]:
+    """Returns the summary. A partial run gets its report too, and then raises RunError."""
+    run, context = folder if isinstance(folder, Run) else open_run(folder), context or Context()
+    return context.world.on_root(lambda: _report(run, context))
+
+
+@threadpool_limits.wrap(limits=1)
+def _report(run: Run, context: Context) -> dict[str, Any]:
+    start, name = time.perf_counter(), run.main_set
+    survey = run.survey(context, name)
+    if not survey.count:
+        raise run.incomplete(survey, name)
+    failures, seconds = survey.accounts()
+    lacking = _lacking(run, survey, name)
+    findings = Findings(
+        {
+            "format": SUMMARY_FORMAT,
+            "study": run.fingerprint,
+            "samples": survey.count,
+            "requested": run.study.samples,
+            "partial": lacking is not None,
+            "failed": len(failures),
+            "seconds": seconds,
+            "failure": [],
+            "surrogate": None,
+        }
+    )
+    if lacking:
+        findings.alerts.append(f"This report is not final, because {lacking}")
+    if name == PRIOR:
+        _add_solves(run, survey, failures, context, findings)
+    else:
+        add_fields(run, survey, findings)
+    seconds["report"] = time.perf_counter() - start
+    findings.sections.append(_provenance(run, seconds))
+
+    path = run.folder.path
+    lead = f"{survey.count:,} samples, seed {run.study.seed}. Units are those of the study."
+    title = f"hpcuq report: {path.resolve().name}"
+    files.write_json(path / "summary.json", findings.summary)
+    files.write_text(path / "report.html", render(title, lead, findings.alerts, findings.sections))
+    for line in (*findings.alerts[bool(lacking) :], *findings.headlines):
+        context.console.say(line)
+    context.console.say(f"Report: {path / 'report.html'}")
+    if lacking:
+        raise lacking
+    if len(failures) == survey.count:
+        raise RunError(f"no sample converged; the first: {failures[min(failures)]}")
+    return findings.summary
+
+
+def _lacking(run: Run, survey: Survey, name: str) -> RunError | None:
+    if survey.missing:
+        return run.incomplete(survey, name)
+    if name == PRIOR and run.study.surrogate and not is_trained(run):
+        return RunError(
+            f"the run is partial: it has no trained surrogate. Next: {run.command('train')}"
+        )
+    return None
+
+
+def _add_solves(
+    run: Run, survey: Survey, failures: dict[int, str], context: Context, findings: Findings
+) -> None:
+    found, view = assess(run, survey), view_of(run.mesh)
+    stresses.add_rupture(run, found, view, findings)
+    stresses.add_exceedance(run, found, view, findings)
+    stresses.add_failures(failures, survey.count, findings)
+    stresses.add_stress(run, found, view, findings)
+    if is_trained(run):
+        from hpcuq.stages.report.surrogate import add_surrogate  # imports torch
+
+        add_surrogate(run, survey, view, context, findings)
+
+
+def _provenance(run: Run, seconds: dict[str, float]) -> Section:
+    source = (run.folder.path / "record" / "study.toml").read_text(encoding="utf-8")
+    made_by = ", ".join(f"{k} {v}" for k, v in run.folder.manifest["software"].items())
+    return Section(
+        "This run",
+        [
+            Table(("Stage", "Time"), [(stage, duration(s)) for stage, s in seconds.items()]),
+            "The times of sampling and solving are summed over all threads and ranks. "
+            f"Started with {made_by}; reported by hpcuq {__version__}.",
+            Listing("The study file", source),
+        ],
+    )

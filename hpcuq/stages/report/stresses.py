@@ -1,0 +1,131 @@
+"""The report's parts on stress, its exceedance, and rupture."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+
+import numpy as np
+
+from hpcuq.report import Item, Picture, Section, Table, charts
+from hpcuq.report.maps import Map, View, maps
+from hpcuq.risk import MEASURES, Estimate, Tally
+from hpcuq.stages.assess import Assessment
+from hpcuq.stages.report.findings import Findings
+from hpcuq.stages.runs import Run
+
+_HEADER = ("Event", "Probability", "95 % interval")
+
+
+def _row(event: str, estimate: Estimate) -> tuple[str, str, str]:
+    low, high = estimate.interval
+    probability = f"{estimate.probability:.3g}" if estimate.probability else "none seen"
+    return event, probability, f"{low:.3g} to {high:.3g}"
+
+
+def _table(rows: list[tuple[str, str, str]], findings: Findings) -> Table:
+    findings.headlines += [f"P({event}): {p}, 95 % interval {span}" for event, p, span in rows]
+    return Table(_HEADER, rows)
+
+
+def _where(view: View, tally: Tally, titles: list[str]) -> Picture:
+    total = len(tally.peaks)
+    items = [
+        Map(title, counts / total, "magma_r", largest=True)
+        for title, counts in zip(titles[:6], tally.exceeded, strict=False)
+    ]
+    caption = f"Where it is exceeded: the probability at each point (the largest {view.note})."
+    return Picture.of(maps(view, items, 3), caption)
+
+
+def add_rupture(run: Run, found: Assessment, view: View, findings: Findings) -> None:
+    if (tally := found.rupture) is None:
+        return
+    label = MEASURES[run.study.failure.stress].label
+    (estimate,) = tally.estimates()
+    findings.summary["rupture"] = asdict(estimate)
+    items: list[Item] = [
+        _table([_row(f"rupture: {label} > strength anywhere", estimate)], findings),
+        "The probability is only as good as the strength that the study states.",
+    ]
+    if found.moments.count:
+        curve = charts.exceedance(tally.peaks, [1.0], f"{label} / strength")
+        items += [
+            Picture.of(curve, "Rupture is a ratio above 1, the dashed line."),
+            _where(view, tally, [f"P({label} > strength)"]),
+        ]
+    findings.sections.append(Section("Rupture", items))
+
+
+def add_exceedance(run: Run, found: Assessment, view: View, findings: Findings) -> None:
+    failure, tally = run.study.failure, found.stress
+    label = MEASURES[failure.stress].label
+    pairs = list(zip(failure.thresholds, tally.estimates(), strict=True))
+    findings.summary["failure"] = [{"threshold": x, **asdict(estimate)} for x, estimate in pairs]
+    items: list[Item] = []
+    if pairs:
+        items.append(_table([_row(f"{label} > {x:g} anywhere", e) for x, e in pairs], findings))
+    items.append(
+        "A fixed threshold does not tell whether the body fails. Under a prescribed stretch, "
+        "damaged material carries less stress, so it looks safer, although it is weaker too."
+        + ("" if found.rupture else " Give [failure] a strength to take that into account.")
+    )
+    if found.moments.count:
+        curve = charts.exceedance(tally.peaks, failure.thresholds, label)
+        items.append(Picture.of(curve, "The exceedance curve. Dashed lines are the thresholds."))
+        if pairs:
+            items.append(_where(view, tally, [f"P({label} > {x:g})" for x, _ in pairs]))
+    findings.sections.append(Section("Stress exceedance", items))
+
+
+def add_stress(run: Run, found: Assessment, view: View, findings: Findings) -> None:
+    moments, name = found.moments, run.study.failure.stress
+    if not moments.count:
+        return
+    label = MEASURES[name].label
+    peaks = found.stress.peaks[~np.isnan(found.stress.peaks)].astype(float)
+    numbers = {"mean": float(moments.mean.mean()), "std": moments.pooled_std}
+    numbers |= {"peak_mean": float(peaks.mean()), "peak_std": float(peaks.std())}
+    findings.summary["stress"] = {"measure": name, **numbers}
+    text = [f"{value:.4g}" for value in numbers.values()]
+    spread = [
+        Map(f"mean of {label}", moments.mean),
+        Map("standard deviation", moments.std, "cividis"),
+    ]
+    series = {"at all points": {"": np.concatenate(found.pool)}, "largest in a sample": {"": peaks}}
+    items: list[Item] = [
+        Table(
+            (label, "Mean", "Standard deviation"),
+            [("at all points", *text[:2]), ("largest in a sample", *text[2:])],
+        ),
+        Picture.of(
+            maps(view, spread, 2), f"Over the samples that converged, averaged {view.note}."
+        ),
+        Picture.of(charts.densities(series, label), f"Densities of {label}."),
+        _examples(found, view, label),
+    ]
+    findings.sections.append(Section("Stress", items))
+
+
+def _examples(found: Assessment, view: View, label: str) -> Picture:
+    varying = [name for name, values in found.examples[0][1].items() if values.size > 1]
+    items = [
+        Map(f"{name}, sample {number}", fields[name], "cividis", name)
+        for name in varying[:4]
+        for number, fields, _ in found.examples
+    ]
+    items += [Map(f"stress, sample {n}", stress, scale=" ") for n, _, stress in found.examples]
+    caption = f"The first samples: their fields, and {label} below, averaged {view.note}."
+    return Picture.of(maps(view, items, len(found.examples)), caption)
+
+
+def add_failures(failures: Mapping[int, str], total: int, findings: Findings) -> None:
+    if not failures:
+        return
+    findings.alerts.append(
+        f"{len(failures):,} of {total:,} samples did not converge. Each probability counts them as "
+        "failures, and its interval reaches down to what it would be if they were all safe."
+    )
+    rows = [(str(number), reason) for number, reason in sorted(failures.items())[:50]]
+    more = ["`hpcuq export` marks them all in /converged."] if len(failures) > 50 else []
+    findings.sections.append(
+        Section("Samples that did not converge", [Table(("Sample", "Cause"), rows), *more])
+    )

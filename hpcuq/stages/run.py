@@ -1,0 +1,31 @@
+"""`hpcuq run`: every stage that the study describes."""
+
+from pathlib import Path
+from typing import Any
+
+from hpcuq.errors import at
+from hpcuq.stages.context import Context
+from hpcuq.stages.report import report
+from hpcuq.stages.solve import fill
+from hpcuq.stages.train import sites_of, train
+from hpcuq.study import load
+
+
+def run(
+    study: Path | str, out: Path | str, context: Context | None = None
+) -> dict[str, Any] | None:
+    """Returns the summary. A task of an array stops after its share of the samples, with None."""
+    file, context = load(study), context or Context()
+    if file.study.surrogate and file.mesh:
+        with at(study):
+            sites_of(file.mesh)
+    started = fill(file, Path(out), context, file.study.solves)
+    if context.world.task and context.world.task.count > 1:
+        verb = "train" if file.study.surrogate else "report"
+        context.console.say(
+            f"This task's share is stored. After the array: {started.command(verb)}"
+        )
+        return None
+    if file.study.surrogate:
+        train(started, context)
+    return report(started, context)

@@ -1,0 +1,121 @@
+"""Opens run folders, and reads stresses and fields back in the study's terms."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from hpcuq import ranges
+from hpcuq.arrays import Array
+from hpcuq.errors import InputError, RunError, at
+from hpcuq.mesh import Mesh
+from hpcuq.risk import MEASURES
+from hpcuq.stages.context import Context
+from hpcuq.store import RunFolder, Survey
+from hpcuq.store.folder import fingerprint, is_run
+from hpcuq.study import Study, StudyFile, read_study
+
+PRIOR, FIELDS_ONLY = "prior", "fields"  # names of sample sets
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    folder: RunFolder
+    study: Study
+
+    @cached_property
+    def mesh(self) -> Mesh:
+        return Mesh.from_arrays(self.folder.mesh())
+
+    @property
+    def main_set(self) -> str:
+        """The solves, unless only fields have been asked for."""
+        sampled, solved = (self.folder.samples(n).folder.exists() for n in (FIELDS_ONLY, PRIOR))
+        return PRIOR if self.study.solves and (solved or not sampled) else FIELDS_ONLY
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells whether a summary was made under the present settings."""
+        return fingerprint({"set": self.main_set, **self.study.resolved()})
+
+    @property
+    def surrogate_path(self) -> Path:
+        """Named after its settings, so that changing them never overwrites a trained one."""
+        return (
+            self.folder.path
+            / "surrogates"
+            / f"{fingerprint(self.study.resolved()['surrogate'])}.h5"
+        )
+
+    def survey(self, context: Context, name: str, wanted: Sequence[range] = ()) -> Survey:
+        """The intact samples, checked by this process alone. Damaged chunks are named."""
+        samples = self.folder.samples(name)
+        survey = samples.survey(wanted or [range(self.study.samples)], context.world.map_threads)
+        for chunk in survey.damaged:
+            context.console.say(f"Damaged, and left out: {chunk.path}")
+        return survey
+
+    def stored_name(self, measure: str) -> str:
+        return f"outputs/{measure if measure in self.study.kept else MEASURES[measure].tensor}"
+
+    def measure(self, batch: Mapping[str, Array], name: str, steps: slice = slice(None)) -> Array:
+        """(samples, steps, P), from a batch that holds `stored_name(name)`."""
+        stored = batch[self.stored_name(name)][:, steps]
+        return stored if name in self.study.kept else MEASURES[name].of(stored)
+
+    def field(self, batch: Mapping[str, Array], name: str) -> Array:
+        """(samples, P): one random number is repeated at every point."""
+        values = batch[f"fields/{name}"]
+        return np.broadcast_to(values, (len(values), len(self.mesh.quadrature_points)))
+
+    def command(self, verb: str) -> str:
+        """The command line that carries on with this run."""
+        path = self.folder.path
+        if verb in ("train", "report"):
+            return f"hpcuq {verb} {shlex.quote(str(path))}"
+        return shlex.join(["hpcuq", verb, str(path / "record" / "study.toml"), "--out", str(path)])
+
+    def incomplete(self, survey: Survey, name: str) -> RunError:
+        verb = "solve" if name == PRIOR else "sample"
+        return RunError(
+            f"the run is partial: {ranges.count(survey.missing):,} of {ranges.count(survey.wanted):,} "
+            f"samples are missing ({ranges.spell(survey.missing)}). Next: {self.command(verb)}"
+        )
+
+
+def open_run(path: Path | str) -> Run:
+    folder = RunFolder.open(Path(path))
+    with at(folder.path / "record" / "study.json"):
+        return Run(folder, read_study(folder.study()))
+
+
+def existing_run(file: StudyFile, out: Path) -> Run | None:
+    """The run in `out` under this study's settings. A run of another study is refused."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file; --out takes a folder")
+    if not is_run(out):
+        return None
+    folder = RunFolder.open(out)
+    if difference := file.study.first_difference(read_study(folder.manifest["study"])):
+        raise InputError(
+            f"{out} holds a different study: {difference}. Choose another --out; in one folder "
+            "only samples, [failure] and [surrogate] may change"
+        )
+    return Run(folder, file.study)
+
+
+def start_run(file: StudyFile, out: Path) -> Run:
+    """Make the folder or take it over, and record this study as its latest."""
+    resolved = file.study.resolved()
+    RunFolder.create(out, resolved, file.source, file.mesh.to_arrays() if file.mesh else {})
+    run = existing_run(file, out)
+    assert run is not None
+    run.folder.update_study(resolved, file.source)
+    return run
+
+
+def field_names(names: Sequence[str] | Mapping[str, object]) -> list[str]:
+    return [f"fields/{name}" for name in names]

@@ -1,0 +1,145 @@
+"""`hpcuq sample` and `hpcuq solve`: compute the samples that the folder lacks."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from hpcuq import fem, ranges
+from hpcuq.arrays import Array
+from hpcuq.errors import InputError
+from hpcuq.fem.solver import output_shapes
+from hpcuq.fields import RandomField, generator
+from hpcuq.parallel import share_out
+from hpcuq.risk import MEASURES
+from hpcuq.stages.context import Context
+from hpcuq.stages.runs import FIELDS_ONLY, PRIOR, Run, existing_run, start_run
+from hpcuq.store import Sample, SampleSet, files
+from hpcuq.store.folder import software
+from hpcuq.study import Study, StudyFile, load
+
+CHUNK_BYTES = 16 << 20
+CHUNK_SAMPLES = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """From a sample's number to what is stored of it."""
+
+    study: Study
+    fields: Mapping[str, RandomField]
+    solver: fem.Solver | None
+
+    @classmethod
+    def of(cls, file: StudyFile, solving: bool) -> "Simulation":
+        return cls(file.study, file.fields(), file.solver() if solving else None)
+
+    def __call__(self, number: int) -> Sample:
+        start = time.perf_counter()
+        # Rounded first, so that the stored fields are exactly those that were solved.
+        values = {
+            name: field.draw(generator(self.study.seed, name, number)).astype(
+                np.float32, copy=False
+            )
+            for name, field in self.fields.items()
+        }
+        arrays = {f"fields/{name}": value for name, value in values.items()}
+        seconds = {"sample": time.perf_counter() - start}
+        if self.solver is None:
+            return Sample(arrays, None, seconds)
+        solution = self.solver.solve(values)
+        arrays |= {f"outputs/{name}": _output(solution, name) for name in self.study.kept}
+        seconds["solve"] = time.perf_counter() - start - seconds["sample"]
+        return Sample(arrays, solution.failure, seconds)
+
+
+def _output(solution: fem.Solution, name: str) -> Array:
+    measure = MEASURES.get(name)
+    stored = getattr(solution, measure.tensor if measure else name).astype(np.float32)
+    return np.array(measure.of(stored), dtype=np.float32) if measure else stored
+
+
+def sample_bytes(file: StudyFile, solving: bool) -> int:
+    study, mesh = file.study, file.mesh
+    points = len(mesh.quadrature_points) if mesh else 0
+    values = sum(
+        1 if not table.covariance else points or math.prod(table.grid.shape if table.grid else ())
+        for table in study.fields.values()
+    )
+    if solving and mesh:
+        shapes = output_shapes(mesh, len(study.boundary), len(study.loading.steps))
+        values += sum(math.prod(shapes.get(name, shapes["energy"])) for name in study.kept)
+    return 4 * values + 1
+
+
+def chunk_samples(file: StudyFile, solving: bool) -> int:
+    return min(CHUNK_SAMPLES, max(1, CHUNK_BYTES // sample_bytes(file, solving)))
+
+
+def sample(study: Path | str, out: Path | str, context: Context | None = None) -> Run:
+    """Draw the study's random fields."""
+    file = load(study)
+    if not file.study.fields:
+        raise InputError(f"{study}: there are no [fields.NAME] to draw")
+    return fill(file, Path(out), context or Context(), solving=False)
+
+
+def solve(study: Path | str, out: Path | str, context: Context | None = None) -> Run:
+    """Draw the fields, and solve for each sample."""
+    return fill(load(study), Path(out), context or Context(), solving=True)
+
+
+@threadpool_limits.wrap(limits=1)  # a threaded BLAS would make the last bits depend on the threads
+def fill(file: StudyFile, out: Path, context: Context, solving: bool) -> Run:
+    """Nothing is written until the study has proved to be sound."""
+    world, console = context.world, context.console
+    if world.size > 1 and world.comm is None:
+        raise InputError(
+            "torchrun serves `hpcuq train` only; use mpirun or srun for other commands"
+        )
+    name, largest = PRIOR if solving else FIELDS_ONLY, chunk_samples(file, solving)
+    share = [range(file.study.samples)]
+    if world.task:
+        share = world.task.share(file.study.samples, largest)
+
+    run = world.on_root(lambda: existing_run(file, out))
+    todo = _missing(run.folder.samples(name), share, context) if run else share
+    if run and not todo:
+        console.say(f"All {ranges.count(share):,} samples are already stored.")
+        return world.on_root(lambda: start_run(file, out))
+    if run:
+        run.folder.require_same_numerics()
+    simulation = Simulation.of(file, solving)
+    run = world.on_root(lambda: start_run(file, out))
+
+    samples, versions = run.folder.samples(name), software() | {"kernels": fem.instruction_set}
+    total, stored = ranges.count(share), ranges.count(share) - ranges.count(todo)
+    failures: list[int] = []
+
+    def save(first: int, finished: list[Sample]) -> None:
+        samples.write(first, finished, versions)
+        failures.append(sum(s.failure is not None for s in finished))
+
+    with console.progress("Solving" if solving else "Drawing fields", total, stored) as show:
+        share_out(world, todo, largest, simulation, save, lambda done: show(stored + done))
+    failed = sum(world.gather(sum(failures)))
+    console.say(
+        f"Stored {ranges.count(todo):,} samples in {out}"
+        + (f"; {failed:,} did not converge." if failed else ".")
+    )
+    return run
+
+
+def _missing(samples: SampleSet, share: list[range], context: Context) -> list[range]:
+    world = context.world
+    survey = samples.survey(share, world.map, world.on_root(lambda: samples.chunks(share)))
+    if world.is_root:
+        files.remove_leftovers(samples.folder)
+        for chunk in survey.damaged:
+            context.console.say(f"Damaged, and computed again: {chunk.path}")
+            samples.set_aside(chunk)
+    return survey.missing

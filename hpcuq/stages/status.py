@@ -1,0 +1,55 @@
+"""`hpcuq status`: what is done, missing and failed, and what to run next."""
+
+import json
+from pathlib import Path
+
+from hpcuq import ranges
+from hpcuq.stages.context import Context
+from hpcuq.stages.runs import PRIOR, Run, open_run
+from hpcuq.stages.train import checkpoint_path, is_trained
+
+
+def status(folder: Path | str, context: Context | None = None) -> bool:
+    """Whether every sample is stored, and the surrogate is trained if the study has one."""
+    run, context = open_run(folder), context or Context()
+    return context.world.on_root(lambda: _status(run, context))
+
+
+def _status(run: Run, context: Context) -> bool:
+    say, name = context.console.say, run.main_set
+    survey = run.survey(context, name)
+    failures, _ = survey.accounts()
+    say(
+        f"{'Solved' if name == PRIOR else 'Drawn'}: {survey.count:,} of {run.study.samples:,} samples"
+    )
+    if survey.missing:
+        say(f"Missing: {ranges.count(survey.missing):,} ({ranges.spell(survey.missing)})")
+    if name == PRIOR:
+        numbers = ranges.spell(ranges.merge(range(n, n + 1) for n in failures))
+        say(f"Failed to converge: {len(failures):,}" + (f" ({numbers})" if failures else ""))
+
+    untrained = name == PRIOR and run.study.surrogate is not None and not is_trained(run)
+    if untrained:
+        begun = "partly trained" if checkpoint_path(run).exists() else "not trained"
+        say(f"Surrogate: {'damaged' if run.surrogate_path.exists() else begun}")
+    elif name == PRIOR and run.study.surrogate:
+        say("Surrogate: trained")
+
+    if survey.missing:
+        say(f"Next: {run.command('solve' if name == PRIOR else 'sample')}")
+    elif untrained:
+        say(f"Next: {run.command('train')}")
+    elif not _is_reported(run):
+        say(f"Next: {run.command('report')}")
+    else:
+        say(f"Complete: {run.folder.path / 'report.html'}")
+    return not (survey.missing or untrained)
+
+
+def _is_reported(run: Run) -> bool:
+    try:
+        summary = json.loads((run.folder.path / "summary.json").read_bytes())
+    except (OSError, ValueError):
+        return False
+    current = summary.get("study") == run.fingerprint and not summary["partial"]
+    return current and (run.folder.path / "report.html").exists()

@@ -1,0 +1,143 @@
+"""A named set of samples, stored as immutable chunks whose ranges may overlap."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from hpcuq import ranges
+from hpcuq.arrays import Array
+from hpcuq.store import files
+
+_NAME = re.compile(r"(\d+)-(\d+)\.h5")
+_BATCH_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class Sample:
+    arrays: Mapping[str, Array]  # "fields/NAME", "outputs/NAME", "normals/NAME", "weight"
+    failure: str | None = None
+    seconds: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    path: Path
+    numbers: range
+
+
+@dataclass(frozen=True)
+class SampleSet:
+    folder: Path
+    key: str  # ties each chunk to its run and its set
+
+    def write(self, first: int, samples: Sequence[Sample], software: Mapping[str, str]) -> None:
+        arrays = {name: np.stack([s.arrays[name] for s in samples]) for name in samples[0].arrays}
+        arrays["converged"] = np.array([s.failure is None for s in samples])
+        notes = {
+            "failures": {first + i: s.failure for i, s in enumerate(samples) if s.failure},
+            "seconds": {k: sum(s.seconds[k] for s in samples) for k in samples[0].seconds},
+            "software": software,
+        }
+        self.folder.mkdir(parents=True, exist_ok=True)
+        path = self.folder / f"{first:09}-{first + len(samples) - 1:09}.h5"
+        files.write_sealed(path, arrays, notes, self.key)
+
+    def chunks(self, wanted: Sequence[range]) -> list[Chunk]:
+        """The files that hold any wanted sample, in order, not yet checked."""
+        matches = ((path, _NAME.fullmatch(path.name)) for path in sorted(self.folder.glob("*.h5")))
+        found = (Chunk(path, range(int(m[1]), int(m[2]) + 1)) for path, m in matches if m)
+        return [c for c in found if any(ranges.overlap(c.numbers, r) for r in wanted)]
+
+    def is_intact(self, chunk: Chunk) -> bool:
+        return files.is_intact(chunk.path, self.key)
+
+    def set_aside(self, chunk: Chunk) -> None:
+        with suppress(FileNotFoundError):  # another job got there first
+            chunk.path.replace(chunk.path.with_suffix(".damaged"))
+
+    def survey(
+        self,
+        wanted: Sequence[range],
+        mapper: Callable[[Callable[[Chunk], bool], Sequence[Chunk]], Iterable[bool]] = map,
+        chunks: Sequence[Chunk] | None = None,
+    ) -> "Survey":
+        """Check every chunk that holds a wanted sample. `mapper` may do so in parallel."""
+        chunks = self.chunks(wanted) if chunks is None else chunks
+        verdicts = list(zip(chunks, mapper(self.is_intact, chunks), strict=True))
+        return Survey(wanted, [c for c, ok in verdicts if ok], [c for c, ok in verdicts if not ok])
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The wanted samples that a set held at one moment. Each is read once, whatever overlaps."""
+
+    wanted: Sequence[range]
+    intact: Sequence[Chunk]
+    damaged: Sequence[Chunk]
+
+    @property
+    def missing(self) -> list[range]:
+        return ranges.subtract(self.wanted, (c.numbers for c in self.intact))
+
+    @property
+    def count(self) -> int:
+        return ranges.count(self.wanted) - ranges.count(self.missing)
+
+    def within(self, numbers: range) -> "Survey":
+        return Survey([ranges.overlap(r, numbers) for r in self.wanted], self.intact, self.damaged)
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of one sample of each field and output."""
+        with files.open_hdf5(self.intact[0].path) as file:
+            groups = [group for group in ("fields", "outputs") if group in file]
+            return {f"{g}/{n}": d.shape[1:] for g in groups for n, d in file[g].items()}
+
+    def accounts(self) -> tuple[dict[int, str], dict[str, float]]:
+        """Why each failed sample failed, and the seconds that the samples took, by stage."""
+        failures: dict[int, str] = {}
+        seconds: Counter[str] = Counter()
+        for chunk, numbers in self._pieces():
+            with files.open_hdf5(chunk.path) as file:
+                notes = files.read_notes(file)
+            failures |= {int(n): why for n, why in notes["failures"].items() if int(n) in numbers}
+            share = len(numbers) / len(chunk.numbers)
+            seconds.update({stage: share * time for stage, time in notes["seconds"].items()})
+        return failures, dict(seconds)
+
+    def batches(self, names: Iterable[str]) -> Iterator[dict[str, Array]]:
+        """The named arrays with "number" and "converged", a few megabytes at a time.
+
+        Batches are cut at fixed sample numbers, so sums over them do not depend on the chunks.
+        """
+        names = list(dict.fromkeys(names))
+        if not self.intact:
+            return
+        shapes = self.shapes()
+        size = max(1, _BATCH_BYTES // (64 + 4 * sum(int(np.prod(shapes[n])) for n in names)))
+        cut = (
+            (block, chunk, ranges.overlap(numbers, range(block * size, (block + 1) * size)))
+            for chunk, numbers in self._pieces()
+            for block in range(numbers[0] // size, numbers[-1] // size + 1)
+        )
+        for _, group in groupby(cut, key=lambda piece: piece[0]):
+            parts = [_read(chunk, numbers, [*names, "converged"]) for _, chunk, numbers in group]
+            yield {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _pieces(self) -> Iterator[tuple[Chunk, range]]:
+        done = 0
+        for chunk in self.intact:
+            fresh = range(max(done, chunk.numbers.start), chunk.numbers.stop)
+            yield from ((chunk, part) for r in self.wanted if (part := ranges.overlap(fresh, r)))
+            done = max(done, chunk.numbers.stop)
+
+
+def _read(chunk: Chunk, numbers: range, names: Sequence[str]) -> dict[str, Array]:
+    rows = slice(numbers.start - chunk.numbers.start, numbers.stop - chunk.numbers.start)
+    with files.open_hdf5(chunk.path) as file:
+        return {"number": np.array(numbers), **{name: file[name][rows] for name in names}}

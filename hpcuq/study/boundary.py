@@ -1,0 +1,54 @@
+"""The [[boundary]] and [loading] tables."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from hpcuq import fem
+from hpcuq.fem.parameters import Number, Parameters
+from hpcuq.mesh import Mesh
+from hpcuq.tables import Table
+
+
+class Vector(Parameters):
+    x: Number | None = None
+    y: Number | None = None
+    z: Number | None = None
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if self.x is self.y is self.z is None:
+            raise ValueError("give at least one of x, y and z")
+        return self
+
+
+class Boundary(Table):
+    on: str
+    displacement: Vector | None = None
+    traction: Vector | None = None
+    pressure: Number | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if [self.displacement, self.traction, self.pressure].count(None) != 2:
+            raise ValueError("give exactly one of displacement, traction and pressure")
+        return self
+
+    def named_fields(self) -> dict[str, str]:
+        """The random numbers that this boundary uses, by dotted key."""
+        values: dict[str, float | str | None] = {"pressure": self.pressure}
+        for key, vector in (("displacement", self.displacement), ("traction", self.traction)):
+            values |= {f"{key}.{axis}": value for axis, value in vector or ()}
+        return {key: value for key, value in values.items() if isinstance(value, str)}
+
+    def build(self, mesh: Mesh) -> fem.Boundary:
+        if self.displacement:
+            return fem.Displacement(self.on, **dict(self.displacement))
+        if self.traction:
+            return fem.Traction(self.on, **dict(self.traction))
+        assert self.pressure is not None
+        return fem.Pressure(self.on, self.pressure)
+
+
+class Loading(Table):
+    steps: list[float] = Field([1.0], min_length=1, max_length=1000)

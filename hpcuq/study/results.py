@@ -1,0 +1,64 @@
+"""The tables that say what to make of the solves: [output], [failure] and [surrogate]."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Discriminator, Field, PositiveFloat, PositiveInt, Tag
+
+from hpcuq.errors import unknown
+from hpcuq.fem.parameters import Positive, Value
+from hpcuq.risk import MEASURES
+from hpcuq.tables import Table
+
+OUTPUTS = ("displacement", "stress", "strain", "energy", "reaction", "material_stress")
+
+
+def _one_of(kind: str, known: list[str]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in known:
+            raise ValueError(unknown(kind, name, known))
+        return name
+
+    return AfterValidator(check)
+
+
+MeasureName = Annotated[str, _one_of("stress measure", list(MEASURES))]
+OutputName = Annotated[str, _one_of("output", [*OUTPUTS, *MEASURES])]
+
+
+class Output(Table):
+    keep: list[OutputName] | None = Field(None, min_length=1)
+
+
+class StrengthLine(Table):
+    """A strength that is `at_0` where the field is 0, and `at_1` where it is 1."""
+
+    field: str
+    at_0: float
+    at_1: float
+
+    def at(self, value: Value) -> Value:
+        return self.at_0 + (self.at_1 - self.at_0) * value
+
+
+Strength = Annotated[
+    Annotated[StrengthLine, Tag("line")] | Annotated[Positive, Tag("value")],
+    Discriminator(lambda v: "line" if isinstance(v, dict | StrengthLine) else "value"),
+]
+
+
+class Failure(Table):
+    stress: MeasureName = "principal"
+    thresholds: list[float] = Field([], max_length=100)
+    strength: Strength | None = None
+
+
+class Surrogate(Table):
+    network: Literal["dense-ed"] = "dense-ed"
+    outputs: list[MeasureName] | None = Field(None, min_length=1)
+    train: int | None = Field(None, ge=4)
+    calibrate: int | None = Field(None, ge=0)
+    particles: int = Field(8, ge=1, le=1000)
+    epochs: PositiveInt = 60
+    batch: int = Field(32, ge=2)
+    learning_rate: PositiveFloat = 0.03
+    likelihood: Literal["gaussian", "huber"] = "gaussian"

@@ -1,0 +1,181 @@
+"""A whole study: its tables, the checks between them, and its resolved form."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from pydantic import Field
+
+from hpcuq.errors import InputError, unknown
+from hpcuq.fem.parameters import Range
+from hpcuq.risk import MEASURES
+from hpcuq.study.boundary import Boundary, Loading
+from hpcuq.study.fields import RandomField
+from hpcuq.study.material import Materials, place_of, read_materials
+from hpcuq.study.mesh import Mesh
+from hpcuq.study.results import OUTPUTS, Failure, Output, StrengthLine, Surrogate
+from hpcuq.tables import Table, validate
+
+MAX_SAMPLES = 100_000_000
+# What a run folder can change without making its stored samples wrong.
+_FREE_KEYS = ("samples", "failure", "surrogate")
+
+
+class Study(Table):
+    seed: int = Field(0, ge=0, lt=2**63)
+    samples: int = Field(ge=1, le=MAX_SAMPLES)
+    mesh: Mesh | None = None
+    fields: dict[str, RandomField] = {}
+    material: dict[str, Any] | None = None
+    boundary: list[Boundary] = []
+    loading: Loading = Loading()
+    output: Output = Output()
+    failure: Failure = Failure()
+    surrogate: Surrogate | None = None
+
+    @cached_property
+    def materials(self) -> Materials:
+        return read_materials(self.material or {})
+
+    @property
+    def solves(self) -> bool:
+        return self.material is not None
+
+    @property
+    def kept(self) -> list[str]:
+        return self.output.keep or []
+
+    @property
+    def inputs(self) -> list[str]:
+        """The fields on which the stresses depend."""
+        used = {name for _, name, _ in self._material_fields()}
+        used |= {name for boundary in self.boundary for name in boundary.named_fields().values()}
+        return sorted(used)
+
+    def resolved(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def first_difference(self, stored: "Study") -> str | None:
+        """The first key on which samples depend that differs from the stored study, in words."""
+        new, old = (
+            {k: v for k, v in s.resolved().items() if k not in _FREE_KEYS} for s in (self, stored)
+        )
+        return next(_differences("", new, old), None)
+
+    def _material_fields(self) -> Iterator[tuple[str, str, Range]]:
+        for name, law in self.materials.laws.items() if self.solves else ():
+            for key, field, allowed in law.random_parameters():
+                yield f"{place_of(name)}.{key}", field, allowed
+
+
+def read_study(data: Mapping[str, Any]) -> Study:
+    """Check a study's tables, each alone and against the others, and fill in every default."""
+    study = validate(Study, data)
+    for name in study.fields:
+        if not re.fullmatch(r"\w[\w-]*", name):
+            raise InputError(f"fields: the name '{name}' may hold only letters, digits, _ and -")
+    if not study.solves:
+        _check_fields_only(study)
+        return study
+    if study.mesh is None:
+        raise InputError("mesh: a study with a [material] needs a [mesh]")
+    _check_references(study)
+    keep = sorted(set(study.output.keep or set(OUTPUTS) - {"material_stress"}))
+    study = study.model_copy(
+        update={
+            "material": study.materials.resolved(),
+            "output": Output(keep=keep),
+            "surrogate": _resolve_surrogate(study),
+        }
+    )
+    _check_kept(study)
+    return study
+
+
+def _check_fields_only(study: Study) -> None:
+    if study.boundary or study.surrogate or study.failure != Failure():
+        raise InputError("material: a study with boundaries, a failure or a surrogate needs one")
+    if not study.fields:
+        raise InputError(
+            "the study has neither [fields.NAME] nor [material], so nothing to compute"
+        )
+
+
+def _check_references(study: Study) -> None:
+    def bounds(key: str, name: str) -> tuple[float, float]:
+        if name not in study.fields:
+            raise InputError(f"{key}: {unknown('field', name, study.fields)}")
+        return study.fields[name].marginal.build().bounds
+
+    def require(key: str, name: str, allowed: Range, low: float, high: float) -> None:
+        if not allowed.holds(low, high):
+            raise InputError(
+                f"{key}: must be {allowed}, but with the field '{name}' it can run from {low:.4g} "
+                f"to {high:.4g}. Give fields.{name} a marginal that stays in range"
+            )
+
+    for key, name, allowed in study._material_fields():
+        require(key, name, allowed, *bounds(key, name))
+    for number, boundary in enumerate(study.boundary, 1):
+        for key, name in boundary.named_fields().items():
+            bounds(place := f"boundary[{number}].{key}", name)
+            if study.fields[name].covariance:
+                raise InputError(f"{place}: a load is one number, but '{name}' has a covariance")
+    strength, key = study.failure.strength, "failure.strength"
+    if isinstance(strength, str):
+        strength = StrengthLine(field=strength, at_0=0, at_1=1)
+    if isinstance(strength, StrengthLine):
+        ends = sorted(float(strength.at(end)) for end in bounds(key, strength.field))
+        require(key, strength.field, Range(0, open=True), *ends)
+
+
+def _resolve_surrogate(study: Study) -> Surrogate | None:
+    if (table := study.surrogate) is None:
+        return None
+    if not study.inputs:
+        raise InputError("surrogate: no material parameter or load is random, so nothing to learn")
+    train = min(4200, study.samples * 3 // 5) if table.train is None else table.train
+    if train >= study.samples:
+        raise InputError(
+            f"surrogate.train: {train} training samples need more than {train} samples in all, "
+            f"and samples = {study.samples}"
+        )
+    left = study.samples - train
+    calibrate = min(800, left // 2) if table.calibrate is None else table.calibrate
+    if train < 4 or left - calibrate < 2:
+        raise InputError(
+            f"surrogate: train = {train} and calibrate = {calibrate} leave {max(left - calibrate, 0)} "
+            f"of samples = {study.samples} for testing. Training needs 4 and testing 2, at least"
+        )
+    outputs = list(dict.fromkeys(table.outputs or [study.failure.stress]))
+    return table.model_copy(update={"train": train, "calibrate": calibrate, "outputs": outputs})
+
+
+def _check_kept(study: Study) -> None:
+    needs = [("failure.stress", study.failure.stress)]
+    if study.surrogate:
+        needs += [("surrogate.outputs", name) for name in study.surrogate.outputs or ()]
+    for key, name in needs:
+        if not {name, MEASURES[name].tensor} & set(study.kept):
+            raise InputError(
+                f"{key}: '{name}' is not stored. Add '{name}' or '{MEASURES[name].tensor}' to "
+                f"output.keep, or choose one of {', '.join(study.kept)}"
+            )
+
+
+def _differences(key: str, new: Any, old: Any) -> Iterator[str]:
+    if isinstance(new, dict) and isinstance(old, dict):
+        for name in {**new, **old}:
+            yield from _differences(f"{key}.{name}".lstrip("."), new.get(name), old.get(name))
+    elif key == "boundary" and len(new) == len(old):
+        for number, pair in enumerate(zip(new, old, strict=True), 1):
+            yield from _differences(f"{key}[{number}]", *pair)
+    elif new != old:
+        yield f"{key} is {_brief(new)} here and {_brief(old)} there"
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return f"{len(value)} tables"
+    return "absent" if value is None else "present" if isinstance(value, dict) else repr(value)

@@ -1,0 +1,113 @@
+"""The processes and threads that share the particles."""
+
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from hpcuq.errors import InputError
+from hpcuq.parallel import World
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Team:
+    device: torch.device
+    pool: ThreadPoolExecutor | None = None
+    rank: int = 0
+    size: int = 1
+
+    def own(self, count: int) -> range:
+        """This process's part of `count` rows. It may be empty."""
+        return _part(count, self.rank, self.size)
+
+    def map(self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
+        return list((self.pool.map if self.pool else map)(function, items))
+
+    def gather(self, rows: Tensor, count: int) -> Tensor:
+        """All `count` rows, from each process's own."""
+        if self.size == 1:
+            return rows
+        padded = rows.new_zeros(-(-count // self.size), *rows.shape[1:])
+        padded[: len(rows)] = rows
+        parts = [torch.empty_like(padded) for _ in range(self.size)]
+        dist.all_gather(parts, padded)
+        return torch.cat([p[: len(_part(count, r, self.size))] for r, p in enumerate(parts)])
+
+    def broadcast(self, *tensors: Tensor) -> None:
+        """Overwrite the tensors with those of the first process."""
+        for tensor in tensors if self.size > 1 else ():
+            dist.broadcast(tensor, 0)
+
+    def anyone(self, flag: bool) -> bool:
+        """Whether any process has set the flag."""
+        if self.size == 1:
+            return flag
+        votes = torch.tensor(int(flag), device=self.device)
+        dist.all_reduce(votes)
+        return bool(votes)
+
+
+def _part(count: int, rank: int, size: int) -> range:
+    return range(count * rank // size, count * (rank + 1) // size)
+
+
+@contextmanager
+def team_of(world: World, together: bool = True) -> Iterator[Team]:
+    """A GPU for each process if there are any, else its threads. Torch itself gets one thread,
+    so that results do not depend on how many there are. With `together`, all processes must call.
+    """
+    device = _device(world)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    joined = together and world.size > 1
+    if joined:
+        _join(world, device)
+    try:
+        with ThreadPoolExecutor(world.threads, "hpcuq", torch.set_num_threads, (1,)) as pool:
+            threaded = pool if device.type == "cpu" and world.threads > 1 else None
+            yield Team(device, threaded, *((world.rank, world.size) if joined else (0, 1)))
+    finally:
+        torch.set_num_threads(threads)
+    if joined:
+        dist.destroy_process_group()
+
+
+def _device(world: World) -> torch.device:
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    # SLURM may show each task only its own GPU.
+    device = torch.device("cuda", world.local_rank % torch.cuda.device_count())
+    torch.cuda.set_device(device)
+    return device
+
+
+def _join(world: World, device: torch.device) -> None:
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    if world.comm is None:  # torchrun has set up the meeting place
+        dist.init_process_group(backend)
+        return
+    if device.type == "cuda":
+        gpus = world.gather(str(torch.cuda.get_device_properties(device).uuid))
+        if len(set(gpus)) < len(gpus):
+            raise InputError(
+                f"{len(gpus)} processes share {len(set(gpus))} GPUs. Start one for each GPU, "
+                "or set CUDA_VISIBLE_DEVICES= to train on the CPUs"
+            )
+    hosts = world.gather(socket.gethostname())
+    host = hosts[0] if len(set(hosts)) > 1 else "127.0.0.1"
+    # Port 0 lets the system choose, so jobs on one node never collide.
+    server = (
+        dist.TCPStore(host, 0, world.size, True, wait_for_workers=False) if world.is_root else None
+    )
+    port = world.gather(server.port if server else 0)[0]
+    store = server or dist.TCPStore(host, port, world.size)
+    dist.init_process_group(backend, store=store, rank=world.rank, world_size=world.size)

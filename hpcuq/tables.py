@@ -1,0 +1,64 @@
+"""Validated, frozen tables of settings, whose errors name the key."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from hpcuq.errors import InputError, unknown
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, Mapping) else ():
+            if key not in cls.model_fields:
+                raise ValueError(unknown("key", key, cls.model_fields))
+        return data
+
+
+T = TypeVar("T", bound=Table)
+
+
+def validate(table: type[T], data: Mapping[str, Any], place: str = "") -> T:
+    """Build a table, or raise InputError for the first fault. List entries count from 1."""
+    try:
+        return table.model_validate(data)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    key, value = place, data
+    for part in fault["loc"]:
+        # Parts that the data does not have are the names of a union's members.
+        if isinstance(value, Mapping) and part in value:
+            key, value = f"{key}.{part}", value[str(part)]
+        elif isinstance(value, list) and isinstance(part, int) and part < len(value):
+            key, value = f"{key}[{part + 1}]", value[part]
+    raise InputError(f"{key.lstrip('.')}: {_wording(fault)}".removeprefix(": "))
+
+
+def _wording(fault: Mapping[str, Any]) -> str:
+    context = fault.get("ctx", {})
+    tag = context.get("discriminator", "").strip("'")
+    match fault["type"]:
+        case "missing" if isinstance(fault["input"], list):
+            return f"needs more than {len(fault['input'])} entries"
+        case "missing":
+            return f"the key '{fault['loc'][-1]}' is missing"
+        case "value_error":
+            return str(context["error"])
+        case "union_tag_invalid":
+            return unknown(
+                tag, context["tag"], context["expected_tags"].replace("'", "").split(", ")
+            )
+        case "union_tag_not_found":
+            return f"the key '{tag}' is missing"
+        case "model_type" | "dict_type" | "model_attributes_type":
+            return "must be a table, such as { key = value }"
+        case "too_short":
+            return f"needs at least {context['min_length']} entries, not {context['actual_length']}"
+        case "too_long":
+            return f"takes at most {context['max_length']} entries"
+    return f"{fault['msg'].replace('Input should', 'must')}, not {fault['input']!r:.60}"

@@ -1,0 +1,16 @@
+import pytest
+from hypothesis import settings
+
+from tests.helpers import STUDY, SURROGATE, hpcuq, write
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A finished run with a surrogate. Tests that change it work on a copy."""
+    folder = tmp_path_factory.mktemp("trained")
+    study = write(folder, STUDY + SURROGATE, ("samples = 40", "samples = 500"))
+    hpcuq("run", study, "--out", folder / "run")
+    return folder / "run"

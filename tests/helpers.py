@@ -1,0 +1,143 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+from typer.testing import CliRunner
+
+from hpcuq.cli import app
+from hpcuq.fem import AorticWall, Collagen, Displacement, Elastin
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(sys.executable).parent
+HPCUQ = str(BIN / "hpcuq")
+
+STUDY = """\
+seed = 1
+samples = 40
+
+[mesh]
+box = { size = [2.5, 10, 10], cells = [1, 4, 4] }
+
+[fields.xi]
+covariance = { model = "squared-exponential", length = 8.35, axes = ["y", "z"] }
+marginal = { distribution = "uniform" }
+
+[material]
+model = "aortic-wall"
+mu = 62.1
+bulk = 1e5
+collagen = { k1 = 1.4, k2 = 22.1, angle = 27.47, in_plane = 3.62, out_of_plane = 34.3 }
+elastin = { c1 = 56.59, c2 = 3.83, concentration = 0.01, degradation = "xi" }
+
+[[boundary]]
+on = "xmin"
+displacement = { x = 0 }
+
+[[boundary]]
+on = "ymin"
+displacement = { y = 0 }
+
+[[boundary]]
+on = "zmin"
+displacement = { z = 0 }
+
+[[boundary]]
+on = "zmax"
+displacement = { z = 4 }
+
+[failure]
+stress = "zz"
+thresholds = [95]
+"""
+
+SURROGATE = """
+[surrogate]
+network = "dense-ed"
+train = 256
+calibrate = 120
+particles = 3
+epochs = 25
+"""
+
+ROLLERS = [Displacement("xmin", x=0), Displacement("ymin", y=0), Displacement("zmin", z=0)]
+
+
+def wall(collagen=None, elastin=None, **changes):
+    fibres = {"k1": 1.4, "k2": 22.1, "angle": 27.47, "in_plane": 3.62, "out_of_plane": 34.3}
+    elastic = {"c1": 56.59, "c2": 3.83, "concentration": 0.01, "degradation": "xi"}
+    return AorticWall(
+        **{"mu": 62.1, "bulk": 1e5, **changes},
+        collagen=Collagen(**fibres | (collagen or {})),
+        elastin=Elastin(**elastic | (elastin or {})),
+    )
+
+
+def reference(name):
+    return np.loadtxt(ROOT / "tests/reference" / f"{name}.csv", delimiter=",", skiprows=1)
+
+
+def write(folder, text=STUDY, *changes, name="study.toml"):
+    for old, new in changes:
+        assert old in text
+        text = text.replace(old, new)
+    (folder / name).write_text(text, encoding="utf-8")
+    return folder / name
+
+
+def hpcuq(*arguments, code=0, env=None):
+    """Run a command in this process, and return all that it printed."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), env=env)
+    assert result.exit_code == code, result.output
+    assert "Traceback" not in result.output
+    return result.output
+
+
+def launch(*command, code=0, env=None, **options):
+    """Run a program in a new process, and return all that it printed."""
+    result = subprocess.run(
+        list(map(str, command)),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=240,
+        env=os.environ | (env or {}),
+        **options,
+    )
+    assert result.returncode != 0 if code is None else result.returncode == code, result.stdout
+    return result.stdout
+
+
+def read_h5(path):
+    with h5py.File(path) as file:
+        names = []
+        file.visit(names.append)
+        return {n: file[n][()] for n in names if isinstance(file[n], h5py.Dataset)}
+
+
+def exported(run, *options):
+    target = run.with_suffix(".h5")
+    hpcuq("export", run, target, *options)
+    return read_h5(target)
+
+
+def assert_same_bits(a, b):
+    assert a.keys() == b.keys()
+    for name in a:
+        assert a[name].tobytes() == b[name].tobytes(), name
+
+
+def summary(run):
+    return json.loads((run / "summary.json").read_text())
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def chunks(run, name="prior"):
+    return sorted((run / "samples" / name).glob("[0-9]*.h5"))
