@@ -37,6 +37,10 @@ Threads = Annotated[
     int | None,
     typer.Option(min=1, max=4096, metavar="N", help="For each process; by default its cores."),
 ]
+StageOptions = Annotated[
+    list[str] | None,
+    typer.Option(metavar="=--OPTION", help="An sbatch option for this job alone; may be repeated."),
+]
 
 
 def _show_version(wanted: bool) -> None:
@@ -148,6 +152,42 @@ def export(
         from hpcuq.stages.export import export
 
         export(folder, file, context, step=step, sample=sample)
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def submit(
+    line: typer.Context,
+    study: Study,
+    out: Out,
+    array: Annotated[
+        str | None, typer.Option("--array", metavar="TASKS", help="Solve as an array, such as 0-9.")
+    ] = None,
+    solve_option: StageOptions = None,
+    train_option: StageOptions = None,
+    report_option: StageOptions = None,
+    mpi: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="For srun; by default what the library needs."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the jobs only.")] = False,
+    threads: Threads = None,
+) -> None:
+    """Submit the SLURM chain solve, train, report. Other options go to sbatch, for every job."""
+    with _job(1) as context:
+        from hpcuq.stages.submit import submit
+
+        own = {"solve": solve_option, "train": train_option, "report": report_option}
+        submit(
+            study,
+            out,
+            context,
+            array=array,
+            options=line.args,
+            stage_options={stage: options for stage, options in own.items() if options},
+            mpi=mpi,
+            threads=threads,
+            dry_run=dry_run,
+        )
 
 
 @app.command()

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from tests.helpers import STUDY, SURROGATE, hpcuq, write
+from tests.helpers import STUDY, SURROGATE, exported, hpcuq, write
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -14,3 +14,12 @@ def trained(tmp_path_factory):
     study = write(folder, STUDY + SURROGATE, ("samples = 40", "samples = 500"))
     hpcuq("run", study, "--out", folder / "run")
     return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def undisturbed(tmp_path_factory):
+    """A study, and the export of solving it on one thread."""
+    folder = tmp_path_factory.mktemp("undisturbed")
+    study = write(folder, STUDY, ("samples = 40", "samples = 203"))
+    hpcuq("solve", study, "--out", folder / "run", "--threads", 1)
+    return study, exported(folder / "run")

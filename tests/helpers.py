@@ -9,7 +9,7 @@ import numpy as np
 from typer.testing import CliRunner
 
 from hpcuq.cli import app
-from hpcuq.fem import AorticWall, Collagen, Displacement, Elastin
+from hpcuq.fem import AorticWall, Assembly, Collagen, Displacement, Elastin, Solver
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -74,6 +74,10 @@ def wall(collagen=None, elastin=None, **changes):
         collagen=Collagen(**fibres | (collagen or {})),
         elastin=Elastin(**elastic | (elastin or {})),
     )
+
+
+def solver_for(mesh, law, boundaries, nominal=None, axes=None, **options):
+    return Solver(Assembly(mesh, law, boundaries, axes), nominal, **options)
 
 
 def reference(name):
@@ -141,3 +145,9 @@ def contents(folder):
 
 def chunks(run, name="prior"):
     return sorted((run / "samples" / name).glob("[0-9]*.h5"))
+
+
+def stored_numbers(run):
+    """With repeats, if chunks overlap."""
+    spans = (map(int, path.stem.split("-")) for path in chunks(run))
+    return sorted(n for first, last in spans for n in range(first, last + 1))

@@ -1,12 +1,14 @@
 """Finite-strain finite elements for many samples of one body."""
 
 from hpcuq.fem._core import instruction_set
+from hpcuq.fem.assembly import Assembly
 from hpcuq.fem.boundary import Boundary, Displacement, Pressure, Traction
 from hpcuq.fem.materials import AorticWall, Collagen, Elastin, Law, NeoHookean
 from hpcuq.fem.solver import Solution, Solver
 
 __all__ = [
     "AorticWall",
+    "Assembly",
     "Boundary",
     "Collagen",
     "Displacement",

@@ -18,7 +18,10 @@ Materials = Law | Mapping[str | None, Law]  # by element set; None covers the re
 
 
 class Assembly:
-    """A state is the displacements, (nodes, 3) flattened, followed by each element's pressure."""
+    """`axes`, (P, 3, 3), holds the material axes as columns; without it they are x, y and z.
+
+    A state is the displacements, (nodes, 3) flattened, followed by each element's pressure.
+    """
 
     def __init__(
         self,
@@ -27,7 +30,7 @@ class Assembly:
         boundaries: Sequence[Boundary],
         axes: Array | None = None,
     ) -> None:
-        self.mesh, self.axes = mesh, axes
+        self.mesh, self.boundaries, self.axes = mesh, boundaries, axes
         self.loads = gather_loads(mesh, boundaries)
         self.size = mesh.points.size + len(mesh.cells)
         self.length = mesh.diameter

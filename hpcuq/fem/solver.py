@@ -8,8 +8,7 @@ import numpy as np
 
 from hpcuq.arrays import Array, as_components, as_matrix
 from hpcuq.errors import InputError, RunError
-from hpcuq.fem.assembly import Assembly, Materials
-from hpcuq.fem.boundary import Boundary
+from hpcuq.fem.assembly import Assembly
 from hpcuq.fem.newton import Equilibrium, Newton
 from hpcuq.fem.parameters import Values, greatest, least, resolve
 from hpcuq.fem.tangent import Tangent
@@ -49,24 +48,21 @@ def output_shapes(mesh: Mesh, boundaries: int, steps: int) -> dict[str, tuple[in
 class Solver:
     """Static finite-strain equilibrium. `solve` may be called from several threads at once.
 
-    `nominal` gives a typical value for each field that a material or a load names. `axes`,
-    (P, 3, 3), holds the material axes as columns; without it they are x, y and z.
+    `nominal` gives a typical value for each field that a material or a load names, and `steps`
+    lists the load factors.
     """
 
     def __init__(
         self,
-        mesh: Mesh,
-        materials: Materials,
-        boundaries: Sequence[Boundary],
+        assembly: Assembly,
         nominal: Values | None = None,
         *,
         steps: Sequence[float] = (1.0,),
-        axes: Array | None = None,
         tolerance: float = 1e-7,
     ) -> None:
-        self.assembly = Assembly(mesh, materials, boundaries, axes)
+        self.assembly = assembly
         self.steps, self.tolerance, self.nominal = tuple(steps), tolerance, nominal or {}
-        self._shapes = output_shapes(mesh, len(boundaries), len(self.steps))
+        self._shapes = output_shapes(assembly.mesh, len(assembly.boundaries), len(self.steps))
         self._ranges = [item for law in self.assembly.laws for item in law.random_parameters()]
         if reason := self._out_of_range(self.nominal):
             raise InputError(reason)

@@ -13,13 +13,15 @@ class Task:
 
     def share(self, samples: int, largest: int) -> list[range]:
         """Blocks dealt out in turn, so that all tasks also have work when a study has grown."""
-        rounds = max(min(4, samples // self.count), -(-samples // (largest * self.count)))
-        blocks = rounds * self.count
-        cuts = (
-            (b * samples // blocks, (b + 1) * samples // blocks)
-            for b in range(self.index, blocks, self.count)
-        )
-        return [range(*cut) for cut in cuts if cut[0] < cut[1]]
+        each, extra = divmod(samples, self.count)
+        rounds = max(min(4, each), -(-each // largest), 1)
+        blocks = []
+        for i in range(rounds):
+            before, after = each * i // rounds, each * (i + 1) // rounds
+            spare = extra if i == rounds - 1 else 0  # one more for each of the first tasks
+            start = before * self.count + (after - before) * self.index + min(self.index, spare)
+            blocks.append(range(start, start + after - before + (self.index < spare)))
+        return [block for block in blocks if block]
 
 
 def array_task(environment: Mapping[str, str]) -> Task | None:
@@ -36,6 +38,7 @@ def array_task(environment: Mapping[str, str]) -> Task | None:
         ) from None
     if count == 1:
         return Task(0, 1)
+    # SLURM_ARRAY_TASK_STEP is no help: it is 1 for any list, such as 3,5.
     step, uneven = divmod(last - first, count - 1)
     if uneven or not step or (own - first) % step:
         raise InputError(

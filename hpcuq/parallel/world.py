@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from hpcuq.errors import InputError, RunError
 from hpcuq.parallel.array import Task, array_task
+from hpcuq.parallel.mpi import start_mpi
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -115,41 +116,13 @@ def find_world(threads: int | None = None) -> World:
     if not several and (announced or not any(name in env for name in _RANK_VARIABLES)):
         return World(threads or min(len(cores), _granted(env, 1), _quota()), task=task)
 
-    mpi = _load_mpi(several)
+    mpi = start_mpi(several[0] if several else None)
     comm = mpi.COMM_WORLD
     node = comm.Split_type(mpi.COMM_TYPE_SHARED)
     users = Counter(core for theirs in node.allgather(cores) for core in theirs)
     share = int(sum(1 / users[core] for core in cores) + 1e-9)
     threads = threads or max(1, min(share, _granted(env, node.size), _quota() // node.size))
     return World(threads, comm.rank, comm.size, node.rank, task, comm, comm.Dup())
-
-
-def _load_mpi(several: Sequence[str]) -> Any:
-    import mpi4py
-
-    mpi4py.rc(initialize=False, finalize=True)
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError):
-        raise InputError(
-            "a launcher started several processes, but mpi4py finds no MPI library. Load the "
-            "cluster's MPI module, or on a laptop run `pip install mpich`"
-        ) from None
-    if not MPI.Is_initialized():
-        MPI.Init_thread(MPI.THREAD_FUNNELED)
-    if several and MPI.COMM_WORLD.size == 1:
-        name = several[0]
-        remedy = (
-            "Give srun --mpi=pmi2 for MPICH or --mpi=pmix for Open MPI (see `srun --mpi=list`)"
-            if name.startswith("SLURM")
-            else "Use the mpirun that belongs to that library, or name the launcher's library in "
-            "MPI4PY_LIBMPI (the mpich wheel hides the system's MPI: `pip uninstall mpich`)"
-        )
-        raise InputError(
-            f"the launcher started {os.environ[name]} processes ({name}), but the MPI library, "
-            f"{MPI.get_vendor()[0]}, sees only one. {remedy}"
-        )
-    return MPI
 
 
 def _allowed_cores() -> set[int]:

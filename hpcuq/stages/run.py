@@ -8,7 +8,14 @@ from hpcuq.stages.context import Context
 from hpcuq.stages.report import report
 from hpcuq.stages.solve import fill
 from hpcuq.stages.train import sites_of, train
-from hpcuq.study import load
+from hpcuq.study import StudyFile, load
+
+
+def check_stages(file: StudyFile) -> None:
+    """Refuse before the solves what a later stage would refuse after them."""
+    if file.study.surrogate and file.mesh:
+        with at(file.path):
+            sites_of(file.mesh)
 
 
 def run(
@@ -16,9 +23,7 @@ def run(
 ) -> dict[str, Any] | None:
     """Returns the summary. A task of an array stops after its share of the samples, with None."""
     file, context = load(study), context or Context()
-    if file.study.surrogate and file.mesh:
-        with at(study):
-            sites_of(file.mesh)
+    check_stages(file)
     started = fill(file, Path(out), context, file.study.solves)
     if context.world.task and context.world.task.count > 1:
         verb = "train" if file.study.surrogate else "report"

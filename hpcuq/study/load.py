@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcuq.errors import InputError, at
-from hpcuq.fem import Solver
+from hpcuq.fem import Assembly, Solver
 from hpcuq.fields import RandomField
 from hpcuq.mesh import Mesh
 from hpcuq.study.study import Study, read_study
@@ -25,20 +25,21 @@ class StudyFile:
                 built[name] = table.build(self.mesh)
         return built
 
-    def solver(self) -> Solver:
-        """The nominal body has every field at its median."""
+    def assembly(self) -> Assembly:
         study = self.study
         if self.mesh is None or not study.solves:
             raise InputError(
                 f"{self.path}: there is no [material], so nothing to solve; "
                 "`hpcuq sample` draws the fields alone"
             )
-        nominal = {name: table.marginal.build().median for name, table in study.fields.items()}
         with at(self.path):
             boundaries = [boundary.build(self.mesh) for boundary in study.boundary]
-            return Solver(
-                self.mesh, study.materials.laws, boundaries, nominal, steps=study.loading.steps
-            )
+            return Assembly(self.mesh, study.materials.laws, boundaries)
+
+    def solver(self) -> Solver:
+        """The nominal body has every field at its median."""
+        nominal = {name: table.marginal.build().median for name, table in self.study.fields.items()}
+        return Solver(self.assembly(), nominal, steps=self.study.loading.steps)
 
 
 def load(path: Path | str) -> StudyFile:

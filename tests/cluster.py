@@ -1,0 +1,96 @@
+"""A throwaway one-node SLURM, in a network namespace that holds nothing but loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager
+
+PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "mungekey", "ip", "unshare", "nsenter")
+PATH = os.environ["PATH"] + ":/usr/sbin:/sbin"
+
+
+def why_not():
+    if missing := [name for name in PROGRAMS if not shutil.which(name, path=PATH)]:
+        return f"needs {', '.join(missing)} (Debian: slurm-wlm, munge, iproute2)"
+    if os.geteuid() or subprocess.run(["unshare", "--net", "true"], check=False).returncode:
+        return "starting a private SLURM needs root and network namespaces"
+    return None
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+
+
+@contextmanager
+def running(*command, **options):
+    process = subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL, **options)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        process.wait(60)
+
+
+def _configuration(folder):
+    host = socket.gethostname().partition(".")[0]
+    settings = {
+        "ClusterName": "hpcuq",
+        "SlurmUser": "root",
+        "SlurmctldHost": f"{host}(127.0.0.1)",
+        "AuthInfo": f"socket={folder}/munge.socket",
+        "StateSaveLocation": folder,
+        "SlurmdSpoolDir": folder,
+        "SlurmctldPidFile": folder / "controller.pid",
+        "SlurmdPidFile": folder / "node.pid",
+        "ProctrackType": "proctrack/linuxproc",
+        "SelectType": "select/cons_tres",
+        "SelectTypeParameters": "CR_CPU",
+        "SchedulerParameters": "sched_interval=1,batch_sched_delay=0",
+        "SlurmdParameters": "config_overrides",
+        "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=4",
+        "PartitionName": "all Nodes=ALL Default=YES",
+    }
+    return "".join(f"{key}={value}\n" for key, value in settings.items())
+
+
+@contextmanager
+def cluster(folder):
+    """Yields the words to put in front of a command that should see the cluster."""
+    (folder / "slurm.conf").write_text(_configuration(folder))
+    with ExitStack() as stack:
+        holder = stack.enter_context(running("unshare", "--net", "sleep", "infinity"))
+        space = f"/proc/{holder.pid}/ns/net"
+        wait_until(lambda: os.stat(space).st_ino != os.stat("/proc/self/ns/net").st_ino)  # noqa: PTH116
+        inside = [
+            "nsenter",
+            f"--net={space}",
+            "env",
+            f"SLURM_CONF={folder}/slurm.conf",
+            f"PATH={PATH}",
+        ]
+        # Name look-ups fail unless the host has an address besides 127.0.0.1.
+        for step in ("link set lo up", "address add 127.0.0.2/8 dev lo"):
+            subprocess.run([*inside, "ip", *step.split()], check=True)
+        subprocess.run([*inside, "mungekey", f"--keyfile={folder}/munge.key"], check=True)
+
+        log = stack.enter_context((folder / "daemons.log").open("w"))
+        paths = {"socket": "socket", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
+        munged = [
+            "munged",
+            "--foreground",
+            *(f"--{k}={folder}/munge.{v}" for k, v in paths.items()),
+        ]
+        for daemon in (munged, ["slurmctld", "-D"], ["slurmd", "-D"]):
+            stack.enter_context(running(*inside, *daemon, stdout=log, stderr=log))
+            wait_until((folder / "munge.socket").exists)
+        state = [*inside, "sinfo", "--noheader", "--format=%T"]
+        wait_until(
+            lambda: subprocess.run(state, capture_output=True, check=False).stdout == b"idle\n", 60
+        )
+        stack.callback(subprocess.run, [*inside, "scancel", "--partition=all"], check=False)
+        yield inside

@@ -1,0 +1,128 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.cluster import cluster, wait_until, why_not
+from tests.helpers import (
+    BIN,
+    HPCUQ,
+    ROOT,
+    STUDY,
+    SURROGATE,
+    assert_same_bits,
+    chunks,
+    exported,
+    hpcuq,
+    launch,
+    stored_numbers,
+    summary,
+    write,
+)
+
+AWKWARD = 'it\'s a "run" $(touch x) 100%j; `y`'
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    if reason := why_not():
+        (pytest.fail if os.environ.get("HPCUQ_REQUIRE_SLURM") else pytest.skip)(reason)
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        with cluster(Path(name)) as inside:
+
+            def command(*words, **options):
+                path = ["sh", "-c", 'PATH="$0:$PATH" exec "$@"', BIN]
+                return launch(*inside, *path, *words, **{"cwd": name} | options)
+
+            yield command
+
+
+def drain(slurm):
+    wait_until(lambda: not slurm("squeue", "--noheader"), 200)
+
+
+@pytest.mark.parametrize("array", ["1-7:2", "3,5", "0-2%2"])
+def test_an_array_stores_each_sample_once(slurm, undisturbed, tmp_path, array):
+    study, expected = undisturbed
+    slurm("sbatch", f"--array={array}", ROOT / "slurm/array.sbatch", study, tmp_path / "run")
+    drain(slurm)
+    assert stored_numbers(tmp_path / "run") == list(range(203))
+    assert_same_bits(exported(tmp_path / "run"), expected)
+
+
+@pytest.mark.parametrize(("array", "refused", "stored"), [("0,1,5", 3, 0), ("0,1,4", 1, 135)])
+def test_an_uneven_array_is_refused(slurm, undisturbed, tmp_path, array, refused, stored):
+    """To its tasks 0 and 4, the array 0,1,4 looks like 0,2,4. They do their shares, and no more."""
+    script = ROOT / "slurm/array.sbatch"
+    slurm("sbatch", f"--array={array}", script, undisturbed[0], tmp_path / "run", cwd=tmp_path)
+    drain(slurm)
+    logs = [log.read_text() for log in tmp_path.glob("slurm-*.out")]
+    assert len(logs) == 3 and sum("not evenly spaced" in log for log in logs) == refused
+    numbers = stored_numbers(tmp_path / "run")
+    assert len(numbers) == len(set(numbers)) == stored
+
+
+def test_the_whole_chain_with_several_ranks(slurm, undisturbed, tmp_path):
+    small = ("256", "64"), ("120", "20"), ("epochs = 25", "epochs = 3")
+    study = write(tmp_path, undisturbed[0].read_text() + SURROGATE, *small)
+    run = tmp_path / AWKWARD
+    options = "--array", "0-1", "-n", "2", "--time=5", "--train-option=--ntasks=3"
+    assert (
+        slurm(HPCUQ, "submit", study, "--out", run, *options, cwd=tmp_path).count("Submitted") == 3
+    )
+    study.unlink()
+    drain(slurm)
+    logs = [log.read_text() for log in (run / "slurm").glob("*.log")]
+    assert len(logs) == 4 and "Complete" in hpcuq("status", run), logs
+    assert summary(run)["surrogate"]["test"] == 119 and not (tmp_path / "x").exists()
+    assert stored_numbers(run) == list(range(203))
+    assert_same_bits(exported(run), undisturbed[1])
+
+
+def test_a_cancelled_array_ends_in_a_partial_report(slurm, tmp_path):
+    study, run = write(tmp_path, STUDY, ("samples = 40", "samples = 1000000")), tmp_path / "run"
+    output = slurm(HPCUQ, "submit", study, "--out", run, "--array=0-1")
+    wait_until(lambda: chunks(run))
+    slurm("scancel", output.split("job ")[1].partition(".")[0])
+    drain(slurm)
+    assert summary(run)["partial"] and 0 < summary(run)["samples"] < 1_000_000
+    assert any(
+        "What was finished is saved" in log.read_text() for log in run.glob("slurm/solve*.log")
+    )
+
+
+def test_a_refused_option_submits_nothing(slurm, undisturbed, tmp_path):
+    wrong = "--report-option=--partition=nowhere"
+    output = slurm(HPCUQ, "submit", undisturbed[0], "--out", tmp_path / "run", wrong, code=2)
+    assert "refuses the report job" in output
+    assert not slurm("squeue", "--noheader") and not (tmp_path / "run").exists()
+
+
+def test_srun_without_pmi_is_refused(slurm, undisturbed, tmp_path):
+    command = HPCUQ, "solve", undisturbed[0], "--out", tmp_path / "run"
+    assert "--mpi=pmi2" in slurm("srun", "-n", 2, *command, code=2)
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_mpi_and_scaling_scripts(slurm, undisturbed, tmp_path):
+    one_node = "--nodes=1", "--ntasks-per-node=2", "--cpus-per-task=2"
+    slurm("sbatch", *one_node, ROOT / "slurm/mpi.sbatch", undisturbed[0], tmp_path / "run")
+    log = tmp_path / "scaling.log"
+    slurm("sbatch", "-n", 2, "-o", log, "slurm/scaling.sbatch", tmp_path, 20, cwd=ROOT)
+    drain(slurm)
+    assert_same_bits(exported(tmp_path / "run"), undisturbed[1])
+    assert "\n| 2 | " in log.read_text()
+
+
+def test_a_dry_run_shows_the_chain_and_writes_nothing(tmp_path):
+    study = write(tmp_path, STUDY + "[surrogate]")
+    options = "--array=0-99%4", "-p", "long", "--train-option=--gpus=2", "--mpi=pmix", "--dry-run"
+    output = hpcuq("submit", study, "--out", tmp_path / "run", *options)
+    solve, train, report = (line for line in output.splitlines() if line.startswith("$ sbatch"))
+    assert all("-p long" in line for line in (solve, train, report))
+    assert "--array=0-99%4" in solve and "--array" not in train + report
+    assert "--gpus=2 --dependency=afterany:SOLVE_JOB" in train and "--gpus" not in solve + report
+    assert "afterany:TRAIN_JOB" in report and not (tmp_path / "run").exists()
+    assert "not evenly spaced" in hpcuq("submit", study, "--out", "run", "--array=0,1,4", code=2)
