@@ -54,4 +54,38 @@ HEX8 = _multilinear(
     QUAD4,
 )
 
-ELEMENTS = {8: HEX8}
+
+def _quadratic(
+    name: str,
+    edges: Array,
+    points: Array,
+    weights: Array,
+    faces: Array,
+    face: Element | None = None,
+) -> Element:
+    d = points.shape[1]
+    corners = np.vstack([np.zeros(d), np.eye(d)])
+    powers = np.array([p for p in product(range(3), repeat=d) if sum(p) <= 2])
+    nodes = np.vstack([corners, corners[edges].mean(axis=1)])
+    return Element(name, nodes, powers, points, weights, faces, face)
+
+
+def _collapsed_gauss(n: int) -> tuple[Array, Array]:
+    """A rule on the triangle that is exact to degree 2n − 2."""
+    x, w = np.polynomial.legendre.leggauss(n)
+    r, s = (a.ravel() for a in np.meshgrid((x + 1) / 2, (x + 1) / 2))
+    return np.column_stack([r, s * (1 - r)]), np.outer(w, w).ravel() * (1 - r) / 4
+
+
+TET_EDGES = np.array([[0, 1], [1, 2], [0, 2], [0, 3], [1, 3], [2, 3]])  # of the nodes 4 to 9
+TRIANGLE6 = _quadratic("triangle6", TET_EDGES[:3], *_collapsed_gauss(3), np.empty((0, 3), int))
+TET10 = _quadratic(
+    "tetra10",
+    TET_EDGES,
+    (5 - np.sqrt(5)) / 20 + np.vstack([np.zeros(3), np.eye(3)]) / np.sqrt(5),
+    np.full(4, 1 / 24),
+    np.array([[0, 2, 1, 6, 5, 4], [0, 1, 3, 4, 8, 7], [1, 2, 3, 5, 9, 8], [2, 0, 3, 6, 7, 9]]),
+    TRIANGLE6,
+)
+
+ELEMENTS = {8: HEX8, 10: TET10}

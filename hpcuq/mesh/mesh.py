@@ -11,7 +11,7 @@ from hpcuq.arrays import Array
 from hpcuq.errors import InputError, unknown
 from hpcuq.mesh.elements import ELEMENTS, Element
 
-_SETS = ("element_sets", "node_sets", "face_sets")
+_SETS = ("element_sets", "node_sets", "face_sets", "element_vectors")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,7 @@ class Mesh:
     element_sets: Mapping[str, Array] = field(default_factory=dict)
     node_sets: Mapping[str, Array] = field(default_factory=dict)
     face_sets: Mapping[str, Array] = field(default_factory=dict)  # (faces, nodes), as outer_faces
+    element_vectors: Mapping[str, Array] = field(default_factory=dict)  # (elements, 3), for axes
 
     def to_arrays(self) -> dict[str, Array]:
         """Flat names for storage. A set's name is quoted, since it may hold a slash."""
