@@ -1,0 +1,174 @@
+"""The nodes and elements of one instance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcuq.arrays import Array
+from hpcuq.mesh.readers import source as s
+from hpcuq.mesh.readers.abaqus.deck import Block, Line
+from hpcuq.mesh.readers.abaqus.structure import Instance
+
+_SHAPES = {
+    **{"C3D8" + suffix: s.HEX8 for suffix in ("", "R", "H", "RH", "I", "IH")},
+    **{"C3D4" + suffix: s.TET4 for suffix in ("", "H")},
+    **{"C3D10" + suffix: s.TET10 for suffix in ("", "H", "M", "MH", "HS", "I")},
+    # Gmsh writes physical surfaces and curves as these, without a section.
+    **{"CPS3": s.TRI3, "CPS6": s.TRI6, "CPS4": s.QUAD4, "CPS8": s.QUAD8, "M3D9": s.QUAD9},
+    **{"T3D2": s.LINE2, "T3D3": s.LINE3},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """Indices count through all instances, from `first_node` and `first_cell` in this one."""
+
+    instance: Instance
+    first_node: int
+    first_cell: int
+    points: Array  # before the instance is placed
+    blocks: list[s.Cells]
+    nodes: s.Numbering
+    elements: s.Numbering
+    numbers: Array  # of the elements
+    lines: list[Line]  # where each element begins
+    members: dict[Block, Array]  # what each *Node and *Element block defines
+
+    def place(self, cell: int) -> str:
+        own = cell - self.first_cell
+        owner = f" of {self.instance.name}" if self.instance.name else ""
+        return f"{self.lines[own].place}: element {self.numbers[own]}{owner}"
+
+
+def read_geometry(instance: Instance, first_node: int, first_cell: int) -> Geometry:
+    points, nodes, members = _nodes(instance, first_node)
+    blocks, numbers = [], []
+    lines: list[Line] = []
+    last = None
+    for block in instance.blocks:
+        if block.keyword != "ELEMENT":
+            continue
+        shape, rows, starts = _element_rows(block)
+        found = nodes.find(rows[:, 1:])
+        if (found < 0).any():
+            row, column = np.argwhere(found < 0)[0]
+            raise starts[row].error(
+                f"element {rows[row, 0]} has node {rows[row, 1 + column]}, which is not defined; "
+                "a file may be truncated"
+            )
+        members[block] = first_cell + len(lines) + np.arange(len(rows))
+        blocks.append(s.Cells(shape, found))
+        numbers.append(rows[:, 0])
+        lines += starts
+        if block.data and block.data[-1].unterminated and shape.dimension == 3:
+            last = block.data[-1], blocks[-1]
+    if last:
+        _check_last_number(*last, blocks, nodes)
+    labels = s.joined(numbers)
+    elements = s.Numbering(labels, first_cell)
+    if len(twice := np.flatnonzero(elements.original != np.arange(len(labels)))):
+        raise lines[twice[0]].error(f"element {labels[twice[0]]} is defined twice")
+    return Geometry(
+        instance, first_node, first_cell, points, blocks, nodes, elements, labels, lines, members
+    )
+
+
+def _nodes(instance: Instance, first: int) -> tuple[Array, s.Numbering, dict[Block, Array]]:
+    parts, numbers, lines = [np.empty((0, 3))], {}, []
+    origin, axes = np.zeros(3), np.eye(3)
+    for block in instance.blocks:
+        if block.keyword == "SYSTEM":
+            origin, axes = _system(block)
+        elif block.keyword == "NODE":
+            numbers[block], x = _node_rows(block)
+            parts.append(origin + x @ axes)
+            lines += block.data
+    points, labels = np.vstack(parts), s.joined(list(numbers.values()))
+    nodes = s.Numbering(labels, first)
+    if len(moved := np.flatnonzero((points != points[nodes.original]).any(axis=1))):
+        raise lines[moved[0]].error(f"node {labels[moved[0]]} is defined twice, in two places")
+    return points, nodes, {block: nodes.find(own) for block, own in numbers.items()}
+
+
+def _system(block: Block) -> tuple[Array, Array]:
+    """The origin and the axes, as rows, of the coordinates that follow."""
+    values = [x for line in block.data if line.fields() != [""] for x in line.reals()]
+    if len(values) in (0, 3):
+        return np.array(values or [0.0, 0.0, 0.0]), np.eye(3)
+    if len(values) == 9 and np.isfinite(values).all():
+        a, b, c = np.reshape(values, (3, 3))
+        normal = np.cross(b - a, c - a)
+        if normal.any():
+            axes = np.array([b - a, np.cross(normal, b - a), normal])
+            return a, axes / np.linalg.norm(axes, axis=1, keepdims=True)
+    raise block.line.error("*System is supported only with an origin, or three points off a line")
+
+
+def _node_rows(block: Block) -> tuple[Array, Array]:
+    block.allow("NSET", "INPUT", "SYSTEM")
+    if block.option("SYSTEM", "R") != "R":
+        raise block.line.error(f"*Node with SYSTEM={block.option('SYSTEM')} is not supported")
+    numbers, rows = [], []
+    for line in block.data:
+        number, *x = line.fields()
+        numbers.append(line.integer(number))
+        if len(x) < 3 and line.unterminated:
+            raise line.error(f"the file is truncated: node {number} lacks coordinates")
+        if len(x) > 6:  # three more give a normal
+            raise line.error(f"node {number} has {len(x)} coordinates")
+        rows.append([line.real(text) for text in [*x, "", "", ""][:3]])
+    points = np.array(rows).reshape(-1, 3)
+    if len(bad := np.flatnonzero(~np.isfinite(points).all(axis=1))):
+        raise block.data[bad[0]].error(f"the coordinates of node {numbers[bad[0]]} are not finite")
+    return np.array(numbers, np.int64), points
+
+
+def _element_rows(block: Block) -> tuple[s.Shape, Array, list[Line]]:
+    block.allow("TYPE", "ELSET", "INPUT")
+    kind = block.required("TYPE").upper()
+    if kind not in _SHAPES:
+        solids = ", ".join(name for name, shape in _SHAPES.items() if shape.dimension == 3)
+        raise block.line.error(f"the element type {kind} is not supported; use one of {solids}")
+    width = 1 + _SHAPES[kind].nodes
+    values: list[int] = []
+    starts: list[Line] = []
+    for line in block.data:
+        if len(values) == width * len(starts):
+            starts.append(line)
+        values += _integers(line)
+        missing = width * len(starts) - len(values)
+        if missing < 0 or (missing and (line.text[-1] != "," or line is block.data[-1])):
+            hint = "; the file may be truncated" if missing > 0 else ""
+            raise starts[-1].error(
+                f"element {starts[-1].fields()[0]} has {width - 1 - missing} nodes, but a {kind} "
+                f"has {width - 1}{hint}"
+            )
+    return _SHAPES[kind], np.array(values, np.int64).reshape(-1, width), starts
+
+
+def _integers(line: Line) -> list[int]:
+    try:
+        values = list(map(int, line.text.rstrip(", \t").split(",")))
+        if min(values) >= 0 and max(values) < 10**18:
+            return values
+    except ValueError:
+        pass
+    return [line.integer(text) for text in line.fields() if text]
+
+
+def _check_last_number(line: Line, own: s.Cells, blocks: list[s.Cells], nodes: s.Numbering) -> None:
+    """A file that stops without a line break may have lost digits of its last node number."""
+    digits = line.fields()[-1]
+    longer = np.char.startswith(nodes.numbers.astype(str), digits) & (nodes.numbers > int(digits))
+    if line.text[-1] == "," or not longer.any():
+        return
+    *others, last = own.nodes[-1]
+    cells = np.vstack([block.nodes for block in blocks if block.shape == own.shape])
+    sharing = cells[(cells == last).any(axis=1)]
+    # In a sound mesh, an element that shares this node shares at least an edge.
+    far = len(sharing) > 1 and np.isin(sharing, others).any(axis=1).sum() == 1
+    if far or not np.isin(nodes.index[longer], cells).all():
+        raise line.error(
+            f"the file seems truncated within the node number {digits}; if it is complete, "
+            "end it with a line break"
+        )

@@ -1,0 +1,188 @@
+"""Checks what a file says, and makes a mesh of it."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hpcuq.arrays import Array
+from hpcuq.errors import InputError
+from hpcuq.mesh.elements import ELEMENTS
+from hpcuq.mesh.mesh import Mesh
+from hpcuq.mesh.readers import topology
+from hpcuq.mesh.readers.source import LINE2, SUPPORTED, Source, chosen, joined
+from hpcuq.mesh.tetrahedra import add_midside_nodes
+
+
+def finish(source: Source) -> Mesh:
+    cells, origin = _solids(source)
+    kept, element = _without_repeats(source, cells, origin)
+    element_of = np.full(sum(len(block.nodes) for block in source.blocks), -1)
+    element_of[origin] = element
+    cells, origin, points = cells[kept], origin[kept], source.points.astype(np.float64)
+    if (bad := ~np.isfinite(points).all(axis=1)[cells].all(axis=1)).any():
+        place = source.place(origin[bad][0])
+        raise InputError(f"{place} has a node whose coordinates are not finite numbers")
+    raised = cells.shape[1] == 4
+    if raised:
+        points, cells, _ = add_midside_nodes(points, cells)
+    _check_volumes(source, points, cells, origin)
+
+    corners, marked_nodes = _markers(source, cells)
+    face_sets = _face_sets(source, points, cells, corners)
+    used = np.zeros(len(points), bool)
+    used[cells] = True
+    node_sets = {name: nodes[used[nodes]] for name, nodes in source.node_sets.items()}
+    if raised and node_sets:
+        node_sets = _with_midsides(cells, node_sets, face_sets, marked_nodes)
+    node_sets = {**marked_nodes, **node_sets}
+
+    number = np.cumsum(used, dtype=np.int64) - 1
+    elements = {name: element_of[members] for name, members in source.cell_sets.items()}
+    mesh = Mesh(
+        points[used],
+        number[cells],
+        element_sets=_filled({name: np.unique(e[e >= 0]) for name, e in elements.items()}),
+        node_sets=_filled({name: np.unique(number[n[used[n]]]) for name, n in node_sets.items()}),
+        face_sets={name: number[faces] for name, faces in face_sets.items()},
+    )
+    vectors = {name: _per_element(values, element_of) for name, values in source.vectors.items()}
+    return replace(mesh, element_vectors=vectors)
+
+
+def _filled(sets: Mapping[str, Array]) -> dict[str, Array]:
+    """An empty set would let a support or a load vanish without a word."""
+    return {name: members for name, members in sets.items() if len(members)}
+
+
+def _solids(source: Source) -> tuple[Array, Array]:
+    """The nodes of the solid cells, and the index of each among all cells."""
+    solids, origin, start = [], [], 0
+    for block in source.blocks:
+        if block.shape.dimension == 3 and len(block.nodes):
+            solids.append(block)
+            origin.append(start + np.arange(len(block.nodes)))
+            if block.shape != solids[0].shape:
+                raise InputError(
+                    f"{source.place(start)} is a {block.shape.name}, but earlier elements are "
+                    f"{solids[0].shape.name}; a mesh cannot mix kinds of element"
+                )
+        start += len(block.nodes)
+    if not solids:
+        found = "only surface or line elements" if start else "no elements"
+        hint = " (in Gmsh, mesh in 3D and put the volumes in a physical group)" if start else ""
+        raise InputError(f"{source.path}: the file has {found}; {SUPPORTED}{hint}")
+    return np.vstack([block.nodes for block in solids]).astype(np.int64), joined(origin)
+
+
+def _without_repeats(source: Source, cells: Array, origin: Array) -> tuple[Array, Array]:
+    """Which cells to keep, and which of the kept ones stands for each cell."""
+    label = topology.labels(cells)
+    first = np.unique(label, return_index=True)[1][label]
+    kept = first == np.arange(len(cells))
+    if not kept.all() and not source.repeats_cells:
+        repeat = np.flatnonzero(~kept)[0]
+        other = source.place(origin[first[repeat]]).rpartition(": ")[2]
+        raise InputError(f"{source.place(origin[repeat])} has the same nodes as {other}")
+    return kept, (np.cumsum(kept) - 1)[first]
+
+
+def _check_volumes(source: Source, points: Array, cells: Array, origin: Array) -> None:
+    element = ELEMENTS[cells.shape[1]]
+    x = points[cells] - points[cells[:, :1]]
+    smallest = np.full(len(cells), np.inf)
+    with np.errstate(all="ignore"):
+        x /= np.abs(x).max(axis=(1, 2), keepdims=True)  # so that the units do not matter
+        for gradient in element.shape_gradient(element.points):
+            a, b, c = np.tensordot(gradient, x, (0, 1))
+            smallest = np.minimum(smallest, np.einsum("ij,ij->i", a, np.cross(b, c)))
+    collapsed = (np.diff(np.sort(cells), axis=1) == 0).any(axis=1)
+    bad = np.flatnonzero(collapsed | ~(smallest > 1e-13))
+    if len(bad):
+        fault = "inverted (check the order of its nodes)"
+        if collapsed[bad[0]]:
+            fault = "degenerate (it lists a node twice)"
+        elif not smallest[bad[0]] < -1e-13:
+            fault = "degenerate (it has no volume)"
+        raise InputError(
+            f"{source.place(origin[bad[0]])} at {_position(points[cells[bad[0]]])} is {fault}; "
+            f"inverted or degenerate elements: {len(bad):,} of {len(cells):,}"
+        )
+
+
+def _position(points: Array) -> str:
+    return "(" + ", ".join(f"{x:.6g}" for x in points.mean(axis=0)) + ")"
+
+
+def _markers(source: Source, cells: Array) -> tuple[dict[str, list[Array]], dict[str, Array]]:
+    """The corners of the faces in each set, and the nodes of its lines and vertices."""
+    corners = defaultdict(list, {name: list(parts) for name, parts in source.face_sets.items()})
+    node_sets = {}
+    for name, members in source.cell_sets.items():
+        nodes, edges = [], []
+        for shape, rows in chosen(source.blocks, np.unique(members)):
+            if shape.dimension == 2:
+                corners[name].append(rows[:, : shape.corners])
+            elif shape.dimension < 2:
+                nodes.append(rows)
+            if shape == LINE2 and cells.shape[1] == 10:
+                edges.append(rows)
+        node_sets[name] = joined([*nodes, topology.midsides_of_edges(cells, edges)])
+    return corners, _filled(node_sets)
+
+
+def _face_sets(
+    source: Source, points: Array, cells: Array, corners: Mapping[str, Sequence[Array]]
+) -> dict[str, Array]:
+    def stray(name: str, face: Array) -> InputError:
+        return InputError(
+            f"{source.path}: the surface '{name}' has a cell at {_position(points[face])} that is "
+            "not a face of any solid element"
+        )
+
+    parts = [(name, part) for name in corners for part in corners[name] if len(part)]
+    if not parts:
+        return {}
+    for name, part in parts:
+        if part.shape[1] != topology.corner_faces(cells[:1]).shape[2]:
+            raise stray(name, part[0])
+    found = topology.find_faces(cells, np.vstack([part for _, part in parts]))
+    ends = np.cumsum([len(part) for _, part in parts])
+    by_name = defaultdict(list)
+    for (name, part), faces in zip(parts, np.split(found, ends[:-1]), strict=True):
+        if faces.min() < 0:
+            raise stray(name, part[faces.argmin()])
+        by_name[name].append(faces)
+    table = ELEMENTS[cells.shape[1]].faces
+    sets = {}
+    for name, lists in by_name.items():
+        cell, face = divmod(np.unique(joined(lists)), len(table))
+        sets[name] = cells[cell[:, None], table[face]]
+    return sets
+
+
+def _with_midsides(
+    cells: Array,
+    node_sets: Mapping[str, Array],
+    face_sets: Mapping[str, Array],
+    marked_nodes: Mapping[str, Array],
+) -> dict[str, Array]:
+    outer = cells[:, ELEMENTS[10].faces][topology.is_outer(cells)]
+    first_midside = cells[:, 4:].min()
+    sets = {}
+    for name, nodes in node_sets.items():
+        # Faces or lines of the same name and the same corners leave nothing to infer.
+        known = joined([kind[name] for kind in (face_sets, marked_nodes) if name in kind])
+        if np.array_equal(np.unique(known[known < first_midside]), np.unique(nodes)):
+            sets[name] = known
+        else:
+            sets[name] = joined([nodes, topology.midsides_among(cells, outer, nodes)])
+    return sets
+
+
+def _per_element(values: Array, element_of: Array) -> Array:
+    result = np.full((element_of.max() + 1, 3), np.nan)
+    given = (element_of >= 0) & np.isfinite(values).all(axis=1)
+    result[element_of[given]] = values[given]
+    return result

@@ -1,0 +1,80 @@
+"""What a file says, in a form that is the same for every format."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from hpcuq.arrays import Array
+
+SUPPORTED = "the mesh must consist of 8-node hexahedra, or of 4-node or 10-node tetrahedra"
+
+
+@dataclass(frozen=True)
+class Shape:
+    name: str
+    dimension: int
+    nodes: int
+    corners: int
+
+
+VERTEX = Shape("vertex", 0, 1, 1)
+LINE2, LINE3 = Shape("line2", 1, 2, 2), Shape("line3", 1, 3, 2)
+TRI3, TRI6 = Shape("tri3", 2, 3, 3), Shape("tri6", 2, 6, 3)
+QUAD4, QUAD8, QUAD9 = (Shape(f"quad{n}", 2, n, 4) for n in (4, 8, 9))
+TET4, TET10, HEX8 = Shape("tet4", 3, 4, 4), Shape("tet10", 3, 10, 4), Shape("hex8", 3, 8, 8)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    shape: Shape
+    nodes: Array  # (cells, nodes of a cell): rows of the points, in VTK's order
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Cells are counted through all blocks. Those that are not solid only mark boundaries."""
+
+    path: Path
+    points: Array
+    blocks: Sequence[Cells]
+    place: Callable[[int], str]  # of a cell, to begin a message: "wall.inp:12: element 7"
+    cell_sets: Mapping[str, Array] = field(default_factory=dict)
+    node_sets: Mapping[str, Array] = field(default_factory=dict)
+    face_sets: Mapping[str, Sequence[Array]] = field(default_factory=dict)  # of (faces, corners)
+    vectors: Mapping[str, Array] = field(default_factory=dict)  # (cells, 3)
+    repeats_cells: bool = False  # the format lists a cell once for each set that holds it
+
+
+def chosen(blocks: Sequence[Cells], cells: Array) -> Iterator[tuple[Shape, Array]]:
+    """The nodes of some cells, which are given in ascending order, block by block."""
+    starts = np.cumsum([0, *(len(block.nodes) for block in blocks)])
+    cuts = np.searchsorted(cells, starts)
+    for k in np.flatnonzero(np.diff(cuts)):
+        yield blocks[k].shape, blocks[k].nodes[cells[cuts[k] : cuts[k + 1]] - starts[k]]
+
+
+def joined(parts: Sequence[Array]) -> Array:
+    """The integers of any number of arrays, in one row."""
+    return np.concatenate([np.empty(0, np.int64), *(part.ravel() for part in parts)])
+
+
+class Numbering:
+    """Finds things by the numbers that a file gives them, which may have gaps and any order."""
+
+    def __init__(self, numbers: Array, first: int = 0) -> None:
+        self.numbers, index, inverse = np.unique(numbers, return_index=True, return_inverse=True)
+        self.index = index + first
+        self.original = index[inverse]  # for each entry, the first one with the same number
+
+    def find(self, numbers: Array) -> Array:
+        """The index of each number, or −1."""
+        if not len(self.numbers):
+            return np.full(numbers.shape, -1)
+        at = np.searchsorted(self.numbers, numbers).clip(max=len(self.numbers) - 1)
+        return np.where(self.numbers[at] == numbers, self.index[at], -1)
+
+    def between(self, first: int, last: int, step: int) -> Array:
+        span = slice(*np.searchsorted(self.numbers, [first, last + 1]))
+        return self.index[span][(self.numbers[span] - first) % step == 0]
