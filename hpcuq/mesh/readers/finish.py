@@ -21,7 +21,7 @@ def finish(source: Source) -> Mesh:
     element_of = np.full(sum(len(block.nodes) for block in source.blocks), -1)
     element_of[origin] = element
     cells, origin, points = cells[kept], origin[kept], source.points.astype(np.float64)
-    if (bad := ~np.isfinite(points).all(axis=1)[cells].all(axis=1)).any():
+    if (bad := ~np.isfinite(points[cells]).all(axis=(1, 2))).any():
         place = source.place(origin[bad][0])
         raise InputError(f"{place} has a node whose coordinates are not finite numbers")
     raised = cells.shape[1] == 4

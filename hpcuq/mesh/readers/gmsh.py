@@ -43,7 +43,7 @@ def read_gmsh(path: Path) -> s.Source:
         groups: Groups = {}
         nodes: list[tuple[Array, Array]] = []
         blocks: list[_Block] = []
-        data = []
+        data: list[tuple[str, Array, Array]] = []
         for part in parts:
             with part.reading():
                 if part.name == "PhysicalNames":

@@ -51,7 +51,7 @@ def chosen(blocks: Sequence[Cells], cells: Array) -> Iterator[tuple[Shape, Array
     """The nodes of some cells, which are given in ascending order, block by block."""
     starts = np.cumsum([0, *(len(block.nodes) for block in blocks)])
     cuts = np.searchsorted(cells, starts)
-    for k in np.flatnonzero(np.diff(cuts)):
+    for k in np.flatnonzero(np.diff(cuts)).tolist():
         yield blocks[k].shape, blocks[k].nodes[cells[cuts[k] : cuts[k + 1]] - starts[k]]
 
 

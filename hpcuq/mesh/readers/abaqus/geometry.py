@@ -8,6 +8,7 @@ from hpcuq.arrays import Array
 from hpcuq.mesh.readers import source as s
 from hpcuq.mesh.readers.abaqus.deck import Block, Line
 from hpcuq.mesh.readers.abaqus.structure import Instance
+from hpcuq.mesh.readers.topology import is_outer
 
 _SHAPES = {
     **{"C3D8" + suffix: s.HEX8 for suffix in ("", "R", "H", "RH", "I", "IH")},
@@ -63,7 +64,7 @@ def read_geometry(instance: Instance, first_node: int, first_cell: int) -> Geome
         if block.data and block.data[-1].unterminated and shape.dimension == 3:
             last = block.data[-1], blocks[-1]
     if last:
-        _check_last_number(*last, blocks, nodes)
+        _check_last_number(*last, blocks, nodes, points, first_node)
     labels = s.joined(numbers)
     elements = s.Numbering(labels, first_cell)
     if len(twice := np.flatnonzero(elements.original != np.arange(len(labels)))):
@@ -156,19 +157,38 @@ def _integers(line: Line) -> list[int]:
     return [line.integer(text) for text in line.fields() if text]
 
 
-def _check_last_number(line: Line, own: s.Cells, blocks: list[s.Cells], nodes: s.Numbering) -> None:
+def _check_last_number(
+    line: Line, own: s.Cells, blocks: list[s.Cells], nodes: s.Numbering, points: Array, first: int
+) -> None:
     """A file that stops without a line break may have lost digits of its last node number."""
     digits = line.fields()[-1]
     longer = np.char.startswith(nodes.numbers.astype(str), digits) & (nodes.numbers > int(digits))
     if line.text[-1] == "," or not longer.any():
         return
-    *others, last = own.nodes[-1]
     cells = np.vstack([block.nodes for block in blocks if block.shape == own.shape])
-    sharing = cells[(cells == last).any(axis=1)]
-    # In a sound mesh, an element that shares this node shares at least an edge.
-    far = len(sharing) > 1 and np.isin(sharing, others).any(axis=1).sum() == 1
-    if far or not np.isin(nodes.index[longer], cells).all():
+    if _fits_worse(own.nodes[-1] - first, nodes.index[longer] - first, cells - first, points):
         raise line.error(
             f"the file seems truncated within the node number {digits}; if it is complete, "
             "end it with a line break"
         )
+
+
+def _fits_worse(cell: Array, rivals: Array, cells: Array, points: Array) -> bool:
+    """Whether a rival to the last node of a cell is more likely to be meant."""
+    if len(cell) == 10:  # the last node lies between corners 2 and 3
+        distance = np.linalg.norm(points - points[cell[2:4]].mean(axis=0), axis=1)
+        return bool(distance[rivals].min() < distance[cell[-1]])
+    if not np.isin(rivals, cells).all():
+        return True
+    others = cells[~(cells == cell).all(axis=1)]
+    near = others[np.isin(others, cell[:-1]).any(axis=1)]
+    if cell[-1] in others and cell[-1] not in near:  # joined by this node alone
+        return True
+
+    def open_faces(last: int) -> float:
+        trial = np.append(cell[:-1], last)
+        if last in cell[:-1] or np.isin(near, trial).all(axis=1).any():
+            return np.inf
+        return is_outer(np.vstack([near, trial]))[-1].sum()
+
+    return any(open_faces(node) < open_faces(cell[-1]) for node in np.intersect1d(rivals, near))

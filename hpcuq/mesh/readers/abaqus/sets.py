@@ -64,7 +64,7 @@ class Sets:
         return joined(parts)
 
     def read_surfaces(self, free_faces: Callable[[Array], Array]) -> None:
-        on_nodes = defaultdict(list)
+        on_nodes: dict[str, list[Array]] = defaultdict(list)
         for block in self.geometry.instance.blocks:
             kind = block.option("TYPE", "ELEMENT")
             derived = block.parameters.keys() & {"COMBINE", "CROP"}
