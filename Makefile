@@ -1,5 +1,6 @@
 # Every target does its own set-up in .venv. Needs Python 3.11+, make and a C++17 compiler.
 PYTHON ?= python3
+NAME ?= slab
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet -c constraints.txt
 export PATH := $(CURDIR)/$(BIN):$(PATH)
@@ -19,7 +20,7 @@ lint: .venv/lint
 	$(BIN)/lint-imports --no-cache
 
 bench: .venv/bench
-	$(BIN)/python -m bench.slab
+	$(BIN)/python -m bench.$(NAME)
 
 install: .venv/hpcuq
 

@@ -4,13 +4,18 @@ import os
 import platform
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
+from importlib import resources
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 from hpcuq.fem import instruction_set
+from hpcuq.fem.parameters import Values
+from hpcuq.fields import generator
+from hpcuq.study import StudyFile, load
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 HPCUQ = (sys.executable, "-m", "hpcuq")
@@ -39,6 +44,26 @@ def slab_study(folder: Path, samples: int, extra: str = "") -> Path:
     path = folder / f"slab-{samples}.toml"
     path.write_text(text.replace("samples = 10000", f"samples = {samples}") + extra)
     return path
+
+
+def tube_study(around: int, along: int) -> StudyFile:
+    """The aorta-tube demo on another mesh. It has 12 · around · (along + 1) unknowns."""
+    text = (resources.files("hpcuq.demos") / "aorta-tube.toml").read_text()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "tube.toml")
+        path.write_text(
+            text.replace("around = 32", f"around = {around}").replace(
+                "along = 20", f"along = {along}"
+            )
+        )
+        return load(path)
+
+
+def draw(file: StudyFile, count: int) -> list[Values]:
+    fields = file.fields()
+    return [
+        {name: f.draw(generator(1, name, n)) for name, f in fields.items()} for n in range(count)
+    ]
 
 
 def run_together(*commands: Sequence[object]) -> tuple[float, float]:

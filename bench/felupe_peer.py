@@ -4,7 +4,7 @@ It gets its condensed nearly incompressible solid, NumPy materials with analytic
 sums over directions are matrix products, and no work for slack fibres.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse.linalg import splu
 
 from hpcuq.arrays import Array, as_components, as_matrix
-from hpcuq.fem import AorticWall, Pressure, Solver
+from hpcuq.fem import AorticWall, Assembly, Pressure, Solver
 from hpcuq.fem.boundary import nodes_at
 from hpcuq.fem.parameters import Values, resolve
 
@@ -81,6 +81,29 @@ def aortic_wall(law: AorticWall, values: Values) -> Energy:
             if tangent:
                 D = D + (4 * (e > 0) * growth * (1 + 2 * k2 * e * e)) @ _squares(collagen)
         return S, D.reshape(-1, 6, 6) if tangent else D
+
+    return energy
+
+
+def hgo(assembly: Assembly, values: Values) -> Energy:
+    """The HGO laws of an assembly, each on the points of its own elements."""
+    columns = np.empty((6, len(assembly.mesh.cells), 8))
+    for law, cells in zip(assembly.laws, assembly.elements, strict=True):
+        for column, value in zip(columns, law.kernel(values).parameters[1:], strict=True):
+            column[cells] = np.reshape(value, (-1, 8))[cells] if np.ndim(value) else value
+    mu, k1, k2, cos2, sin2, kappa = columns.reshape(6, -1)
+    half, zero = (1 - 3 * kappa) / 2, np.zeros_like(mu)
+    diagonal = kappa + half * (1 + cos2), kappa + half * (1 - cos2), kappa
+    M = np.stack(
+        [np.column_stack([*diagonal, s * half * sin2, zero, zero]) for s in (1, -1)], axis=1
+    )
+
+    def energy(C: Array, tangent: bool) -> tuple[Array, Array]:
+        e = np.maximum(np.vecdot(M, (C * _DOUBLED)[:, None]) - 1, 0)
+        q = k2[:, None] * e * e
+        growth = k1[:, None] * np.exp(q)
+        S = mu[:, None] * _IDENTITY + ((2 * growth * e)[..., None] * M).sum(axis=1)
+        return S, M.mT @ ((4 * (e > 0) * growth * (1 + 2 * q))[..., None] * M) if tangent else S
 
     return energy
 
@@ -176,13 +199,19 @@ class Peer:
         region = felupe.RegionHexahedronBoundary(self.mesh, mask=mask)
         return felupe.SolidBodyPressure(felupe.FieldContainer([felupe.Field(region, dim=3)]))
 
+    def start_at(self, state: Array) -> dict[str, Any]:
+        """A starting point for `solve`, from a state of hpcuq's."""
+        u, p = np.split(state, [self.mesh.points.size])
+        self.field[0].values[:] = u.reshape(-1, 3)
+        inner = {"u": u.reshape(-1, 3), "p": p, "J": 1 + p / self.bulk}
+        return self.field.checkpoint() | {f"results.state.{k}": v for k, v in inner.items()}
+
     def solve(
         self,
         values: Values,
         start: dict[str, Any],
         solver: Callable[[Any, Array], Array],
         tolerance: float,
-        steps: Sequence[float] = (1.0,),
     ) -> Array:
         """The Cauchy stress, (P, 6)."""
         self.material.energy = self.energy(values)
@@ -191,19 +220,17 @@ class Peer:
         state = self.solid.results.state
         self.solid.results.kinematics = state.F = self.field.extract()
         state.u[:], state.p[:], state.J[:] = (start[f"results.state.{k}"] for k in "upJ")
-        for factor in steps:
-            for boundary, item in self.pressures:
-                item.update(factor * resolve(boundary.value, values))
-            felupe.newtonraphson(
-                x0=self.field,
-                items=[self.solid, *(item for _, item in self.pressures)],
-                dof0=self.dof0,
-                dof1=self.dof1,
-                ext0=self.ours.assembly.loads.prescribed(values, factor),
-                solver=solver,
-                tol=tolerance,
-                maxiter=25,
-                verbose=False,
-            )
+        for boundary, item in self.pressures:
+            item.update(resolve(boundary.value, values))
+        felupe.newtonraphson(
+            x0=self.field,
+            items=[self.solid, *(item for _, item in self.pressures)],
+            dof0=self.dof0,
+            dof1=self.dof1,
+            ext0=self.ours.assembly.loads.prescribed(values, 1.0),
+            solver=solver,
+            tol=tolerance,
+            verbose=False,
+        )
         P, F = (T[0].transpose(3, 2, 0, 1) for T in (self.solid.results.stress, state.F))
         return as_components(P @ F.mT / np.linalg.det(F)[..., None, None]).reshape(-1, 6)

@@ -102,28 +102,27 @@ py::tuple linearise(const Held<Problem>& held, const Doubles& state, py::ssize_t
     return py::make_tuple(assemble(held.value, state, sink), tangent, dilation, compliance);
 }
 
-py::tuple outputs(const Held<Problem>& held, const Doubles& state) {
-    const py::ssize_t points = count_points(held.value.model->body);
+py::tuple run_iteration(const Held<Problem>& problem, const Held<Preconditioner>& preconditioner,
+                        const Doubles& start, double tolerance, double length) {
+    const py::ssize_t points = count_points(problem.value.model->body);
     const std::vector<py::ssize_t> shape = {points, 6};
+    Doubles state(start.size(), start.data()), residual(start.size());
     Doubles stress(shape), material_stress(shape), strain(shape), energy(points);
     Sink sink{};
+    sink.residual = residual.mutable_data();
     sink.stress = stress.mutable_data();
     sink.material_stress = material_stress.mutable_data();
     sink.strain = strain.mutable_data();
     sink.energy = energy.mutable_data();
-    return py::make_tuple(assemble(held.value, state, sink), stress, material_stress, strain, energy);
-}
-
-py::tuple run_iteration(const Held<Problem>& problem, const Held<Preconditioner>& preconditioner,
-                        const Doubles& start, double tolerance, double length) {
-    Doubles state(start.size(), start.data());
     double* data = state.mutable_data();
     Outcome outcome;
     {
         py::gil_scoped_release released;
-        outcome = iterate(problem.value, preconditioner.value, data, tolerance, length);
+        outcome = iterate(problem.value, preconditioner.value, data, tolerance, length, sink);
     }
-    return py::make_tuple(state, outcome.converged, outcome.evaluations, outcome.reduction);
+    const py::object outputs = py::make_tuple(residual, stress, material_stress, strain, energy);
+    return py::make_tuple(state, outcome.converged ? outputs : py::none(), outcome.evaluations,
+                          outcome.reduction);
 }
 
 py::tuple evaluate_law(const LawArguments& law, const Doubles& deformation) {
@@ -154,7 +153,10 @@ PYBIND11_MODULE(_core, m) {
     py::class_<Held<Problem>>(m, "Problem")
         .def(py::init(&make_problem), py::keep_alive<1, 2>())
         .def("linearise", linearise)
-        .def("outputs", outputs)
+        .def("residual", [](const Held<Problem>& self, const Doubles& state) {
+            Sink sink{};
+            return assemble(self.value, state, sink);
+        })
         .def("iterate", run_iteration);
 
     py::class_<Factor>(m, "Factor")

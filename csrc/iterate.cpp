@@ -38,6 +38,7 @@ Product product(const Vector& a, const Vector& b, std::size_t n) {
 
 struct Evaluation {
     Product norm, scale;
+    bool wrote = false;  // the outputs
 
     double error(const Product& against) const {
         const double squared = norm.over(against);
@@ -45,15 +46,18 @@ struct Evaluation {
     }
 };
 
-Evaluation evaluate(const Problem& problem, const Vector& state, Vector& residual) {
+Evaluation evaluate(const Problem& problem, const Vector& state, Vector& residual,
+                    const Sink* outputs = nullptr) {
     const Model& model = *problem.model;
-    Sink sink{};
+    Sink sink = outputs ? *outputs : Sink{};
     sink.residual = residual.data();
     problem.assemble(state.data(), sink);
     if (sink.inverted) return {{infinity, infinity}, {1, 1}};
+    if (outputs) std::copy(residual.begin(), residual.end(), outputs->residual);
     for (Index i : model.fixed) residual[i] = 0;
     return {product(residual, residual, model.displacements()),
-            {sink.force_squared + 1e-200, std::max(sink.strain_squared, 1e-10 * model.body.elements)}};
+            {sink.force_squared + 1e-200, std::max(sink.strain_squared, 1e-10 * model.body.elements)},
+            outputs != nullptr};
 }
 
 // Mixes the last corrected iterates so that the same mixture of their residuals is least.
@@ -116,7 +120,7 @@ private:
 }  // namespace
 
 Outcome iterate(const Problem& problem, const Preconditioner& preconditioner, double* best,
-                double tolerance, double length) {
+                double tolerance, double length, const Sink& outputs) {
     const Model& model = *problem.model;
     const std::size_t n = model.displacements(), size = model.size();
     Vector state(best, best + size), trial(size), residual(size), step(size);
@@ -141,7 +145,8 @@ Outcome iterate(const Problem& problem, const Preconditioner& preconditioner, do
         anderson.add(residual, state, step);
         anderson.mix(now.scale, trial);
 
-        Evaluation next = evaluate(problem, trial, residual);
+        // A step that may well be the last writes the outputs, which saves a pass over the mesh.
+        Evaluation next = evaluate(problem, trial, residual, error < 25 * tolerance ? &outputs : nullptr);
         ++outcome.evaluations;
         int halvings = 0;
         for (; next.error(now.scale) > max_growth * error && halvings < max_halvings; ++halvings) {
@@ -160,6 +165,7 @@ Outcome iterate(const Problem& problem, const Preconditioner& preconditioner, do
         }
         if (now.error(now.scale) < 0.5 * milestone.error(now.scale)) milestone = now, waited = 0;
     }
+    if (outcome.converged && !now.wrote) evaluate(problem, state, residual, &outputs);
     if (outcome.converged) std::copy(state.begin(), state.end(), best);
     outcome.reduction = outcome.converged ? 0 : least.error(least.scale) / first.error(least.scale);
     return outcome;

@@ -14,6 +14,8 @@ struct Outcome {
 // Leaves the best state found in `state`. Converged means that the out-of-balance forces are below
 // `tolerance` times the elements' forces, and the volume errors below it times the strains.
 // `length` is the body's size, which tells when a step is lost in rounding.
-Outcome iterate(const Problem&, const Preconditioner&, double* state, double tolerance, double length);
+// On convergence the residual and the point values of `outputs` are filled too.
+Outcome iterate(const Problem&, const Preconditioner&, double* state, double tolerance, double length,
+                const Sink& outputs);
 
 }  // namespace hpcuq

@@ -1,9 +1,17 @@
 """Validated, frozen tables of settings, whose errors name the key."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    GetPydanticSchema,
+    Tag,
+    ValidationError,
+    model_validator,
+)
 
 from hpcuq.errors import InputError, unknown
 
@@ -18,6 +26,18 @@ class Table(BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(unknown("key", key, cls.model_fields))
         return data
+
+    def exactly_one(self, *keys: str) -> Self:
+        if sum(getattr(self, key) is not None for key in keys) != 1:
+            raise ValueError(f"give exactly one of {', '.join(keys[:-1])} and {keys[-1]}")
+        return self
+
+
+def table_or(table: type[Table], plain: Any) -> GetPydanticSchema:
+    """Annotates a key that takes a table or a plain value. Errors speak of the form that was used."""
+    union: Any = Annotated[table, Tag("a table")] | Annotated[plain, Tag("a value")]
+    form = Discriminator(lambda value: "a table" if isinstance(value, dict | table) else "a value")
+    return GetPydanticSchema(lambda _, handler: handler.generate_schema(Annotated[union, form]))
 
 
 T = TypeVar("T", bound=Table)

@@ -7,12 +7,14 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from hpcuq.arrays import as_components
-from hpcuq.fem import NeoHookean, _core
+from hpcuq.fem import HGO, NeoHookean, _core
 from hpcuq.fem.materials.directions import spherical_triangles
 from tests.helpers import ROOT, launch, reference, wall
 
 LAWS = [
     NeoHookean(mu=3, bulk=100),
+    HGO(mu=3, bulk=100, k1=20, k2=5, angle=29),
+    HGO(mu=3, bulk=100, k1=20, k2=5, angle=62, kappa=0.2),
     wall(),
     wall(collagen={"out_of_plane": 1.0}, elastin={"concentration": 2.0}),
     wall(directions="triangles", triangles=160),

@@ -73,11 +73,11 @@ def test_assembled_tangent_matches_finite_differences():
     problem, n = assembly.problem({"xi": rng.random(216)}, 1.0), mesh.points.size
 
     def state_of(u):
-        theta = 1 + problem.outputs(np.concatenate([u, np.zeros(27)]))[0][n:]
+        theta = 1 + problem.residual(np.concatenate([u, np.zeros(27)]))[n:]
         return np.concatenate([u, 150 * (theta - 1 / theta)])
 
     u, step = 0.02 * rng.normal(size=n), rng.normal(size=n)
-    ahead, behind = (problem.outputs(state_of(u + h * step))[0][:n] for h in (1e-8, -1e-8))
+    ahead, behind = (problem.residual(state_of(u + h * step))[:n] for h in (1e-8, -1e-8))
     exact = assembly.matrix(problem.linearise(state_of(u), assembly.graph.nnz)[1]) @ step
     assert abs((ahead - behind) / 2e-8 - exact).max() < 1e-5 * abs(exact).max()
 

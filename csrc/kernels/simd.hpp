@@ -26,6 +26,7 @@ inline Pack load(const float* from) {
 inline void store(double* to, Pack x) { __builtin_memcpy(to, &x, sizeof x); }
 
 inline Pack max(Pack a, Pack b) { return a > b ? a : b; }
+inline Pack abs(Pack a) { return max(a, -a); }
 inline Pack min(Pack a, Pack b) { return a < b ? a : b; }
 
 inline double sum(Pack x) {
@@ -48,7 +49,7 @@ inline Pack sqrt(Pack x) {
 
 // Even and odd powers run as two chains, which halves the latency of Horner's rule.
 template <int N>
-inline Pack polynomial(Pack x, const double (&c)[N]) {
+inline Pack polynomial(Pack x, const double* c) {
     static_assert(N % 2 == 0);
     const Pack x2 = x * x;
     Pack even = splat(c[N - 2]), odd = splat(c[N - 1]);
@@ -69,7 +70,7 @@ inline Pack exp(Pack x) {
     x = min(max(x, splat(-700)), splat(700));
     const Pack shifted = x * (1 / ln2) + rounder;
     const Pack r = x - (shifted - rounder) * ln2;
-    return polynomial(r, taylor) * (Pack)((Bits)shifted << 52);
+    return polynomial<12>(r, taylor) * (Pack)((Bits)shifted << 52);
 }
 
 // For positive, finite x: ln x = k ln 2 + 2 artanh((m - 1) / (m + 1)), with m within sqrt(2) of 1.
@@ -81,7 +82,7 @@ inline Pack log(Pack x) {
     const Pack k = (Pack)((u >> 52) | 0x4330000000000000) - (0x1p52 + 1023);
     const Pack m = (Pack)((u & 0x000fffffffffffff) + root_half);
     const Pack s = (m - 1) / (m + 1);
-    return k * ln2 + s * polynomial(s * s, series);
+    return k * ln2 + s * polynomial<10>(s * s, series);
 }
 
 }  // namespace hpcuq::HPCUQ_ISA

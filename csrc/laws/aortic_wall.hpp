@@ -9,46 +9,70 @@
 
 namespace hpcuq::HPCUQ_ISA {
 
-// Stored as: rings, azimuths, nodes and weights on [0, 1], cosines, sines.
+// Stored as: rings, azimuths, nodes and weights on [0, 1], then for each azimuth the six components
+// of a (x) a with a = (cos Phi, sin Phi, 1). A ring's directions are these, scaled by component.
 struct BandRule {
     int rings, azimuths;
-    const double *node, *weight, *cos, *sin, *end;
+    const double *node, *weight, *dyad, *end;
 
     explicit BandRule(const double* table)
         : rings(int(table[0])), azimuths(int(table[1])), node(table + 2), weight(node + rings),
-          cos(weight + rings), sin(cos + azimuths), end(sin + azimuths) {}
+          dyad(weight + rings), end(dyad + 6 * azimuths) {}
 };
 
-// Adds the integral of fibre(I4) * exp(peak + polar cos^2(Theta)) * around(k) over the band.
+template <Need need>
+inline void add_scaled(const Response& ring, Pack weight, const Symmetric& scale, Response& out) {
+    for (int v = 0; v < 6; ++v) out.stress[v] += weight * scale[v] * ring.stress[v];
+    if constexpr (need >= Need::energy) out.energy += weight * ring.energy;
+    if constexpr (need == Need::tangent)
+        for (int v = 0; v < 6; ++v)
+            for (int w = v; w < 6; ++w) out.tangent[v][w] += weight * scale[v] * scale[w] * ring.tangent[v][w];
+}
+
+// Adds the integral of fibre(I4) * exp(peak + polar cos^2(Theta)) * around(dyad) over the band.
 // `around` is called once for each azimuth, and only if some fibre may be taut.
 template <Need need, class Fibre, class Around>
 inline void add_band(const Symmetric& C, const BandRule& rule, Pack top, Pack peak, Pack polar,
                      Fibre fibre, Around around, Response& out) {
+    constexpr int batch = 8;  // divides the number of azimuths
     const Pack mean = 0.5 * (C[0] + C[1]), half = 0.5 * (C[0] - C[1]);
     const Pack most_in_plane = mean + sqrt(half * half + C[3] * C[3]);
     const Pack most_shear = sqrt(C[4] * C[4] + C[5] * C[5]);
+    // Bounds on I4, first for the whole band and then for each ring, skip slack fibres.
+    const Pack excess = max(C[2] - most_in_plane, Pack{});
+    if (!any(most_in_plane + top * (top * excess + 2 * most_shear) > 1)) return;
+
     Pack in_plane[max_azimuths], shear[max_azimuths], density[max_azimuths];
     bool ready = false;
-
     for (int ring = 0; ring < rule.rings; ++ring) {
         const Pack c = top * rule.node[ring], cc = c * c, ss = 1 - cc, sc = sqrt(ss) * c;
         const Pack radial = cc * C[2];
         if (!any(ss * most_in_plane + 2 * sc * most_shear + radial > 1)) continue;
         for (int k = 0; !ready && k < rule.azimuths; ++k) {
-            const double x = rule.cos[k], y = rule.sin[k];
-            in_plane[k] = x * x * C[0] + y * y * C[1] + 2 * x * y * C[3];
-            shear[k] = 2 * (x * C[5] + y * C[4]);
-            density[k] = around(k);
+            const double* a = rule.dyad + 6 * k;
+            in_plane[k] = a[0] * C[0] + a[1] * C[1] + a[3] * (2 * C[3]);
+            shear[k] = a[4] * (2 * C[4]) + a[5] * (2 * C[5]);
+            density[k] = around(a);
         }
         ready = true;
 
-        const Pack weight = top * (rule.weight[ring] / rule.azimuths) * exp(peak + polar * cc);
-        for (int k = 0; k < rule.azimuths; ++k) {
-            const double x = rule.cos[k], y = rule.sin[k];
-            const Symmetric M = {ss * (x * x), ss * (y * y), cc, ss * (x * y), sc * y, sc * x};
-            const Pack I4 = ss * in_plane[k] + sc * shear[k] + radial;
-            add_invariant<need>(fibre(I4), weight * density[k], M, out);
+        // Two short loops in place of one long one let the CPU overlap several directions.
+        Response sum;
+        clear<need>(sum);
+        for (int first = 0; first < rule.azimuths; first += batch) {
+            Pack I4[batch], power[batch];
+            for (int k = 0; k < batch; ++k) {
+                I4[k] = ss * in_plane[first + k] + sc * shear[first + k] + radial;
+                power[k] = fibre.exponent(I4[k]);
+            }
+            for (int k = 0; k < batch; ++k) {
+                Symmetric M;
+                for (int v = 0; v < 6; ++v) M[v] = splat(rule.dyad[6 * (first + k) + v]);
+                add_invariant<need>(fibre(I4[k], power[k]), density[first + k], M, sum);
+            }
         }
+        const Pack weight = top * (rule.weight[ring] / rule.azimuths) * exp(peak + polar * cc);
+        add_scaled<need>(sum, weight, {ss, ss, cc, ss, sc, sc}, out);
     }
 }
 
@@ -66,15 +90,23 @@ struct AorticWall {
         NeoHookean::add<need>(C, p, table, out);
 
         const BandRule collagen(table), elastin(collagen.end);
-        const auto both_families = [&](int k) {
-            const double x = collagen.cos[k], y = collagen.sin[k];
-            const Pack even = p[cos_2angle] * (x * x - y * y) - 1, odd = p[sin_2angle] * (2 * x * y);
+        const auto both_families = [&](const double* a) {
+            const Pack even = p[cos_2angle] * (a[0] - a[1]) - 1, odd = p[sin_2angle] * (2 * a[3]);
             return exp(p[in_plane] * (even + odd)) + exp(p[in_plane] * (even - odd));
         };
         add_band<need>(C, collagen, p[collagen_top], p[collagen_peak], p[collagen_polar],
                        Collagen{p[k1], p[k2]}, both_families, out);
-        add_band<need>(C, elastin, p[elastin_top], p[elastin_peak], p[elastin_polar],
-                       Elastin{p[c1], p[c2]}, [](int) { return splat(1); }, out);
+
+        const auto add_elastin = [&](auto fibre) {
+            add_band<need>(C, elastin, p[elastin_top], p[elastin_peak], p[elastin_polar], fibre,
+                           [](const double*) { return splat(1); }, out);
+        };
+        // After the two rules, the table says whether a series follows. Gershgorin bounds I4.
+        const Pack most = max(max(C[0], C[1]), C[2]) + abs(C[3]) + abs(C[4]) + abs(C[5]);
+        if (need == Need::stress && elastin.end[0] != 0 && !any(most > ElastinSeries::reach))
+            add_elastin(ElastinSeries{p[c1], elastin.end + 1});
+        else
+            add_elastin(Elastin{p[c1], p[c2]});
     }
 };
 

@@ -19,6 +19,16 @@ struct Response {
     Pack tangent[6][6];  // 4 d2(energy)/dC2, upper triangle
 };
 
+template <Need need>
+inline void clear(Response& out) {
+    out.energy = Pack{};
+    for (int v = 0; v < 6; ++v) {
+        out.stress[v] = Pack{};
+        if constexpr (need == Need::tangent)
+            for (int w = v; w < 6; ++w) out.tangent[v][w] = Pack{};
+    }
+}
+
 // An energy of one invariant I, with its first and second derivative.
 struct Scalar {
     Pack energy, first, second;

@@ -3,6 +3,7 @@
 
 #include "aortic_wall.hpp"
 #include "aortic_wall_triangles.hpp"
+#include "hgo.hpp"
 #include "neo_hookean.hpp"
 
 namespace hpcuq::HPCUQ_ISA {
@@ -16,12 +17,7 @@ struct Law {
 template <class L, Need need>
 [[gnu::flatten]] void respond(const Symmetric& C, const Pack* parameter, const double* table,
                               Response& __restrict out) {
-    out.energy = Pack{};
-    for (int v = 0; v < 6; ++v) {
-        out.stress[v] = Pack{};
-        if constexpr (need == Need::tangent)
-            for (int w = v; w < 6; ++w) out.tangent[v][w] = Pack{};
-    }
+    clear<need>(out);
     L::template add<need>(C, parameter, table, out);
 }
 
@@ -29,7 +25,8 @@ template <class L>
 constexpr Law describe = {
     L::name, {respond<L, Need::stress>, respond<L, Need::energy>, respond<L, Need::tangent>}};
 
-constexpr Law laws[] = {describe<NeoHookean>, describe<AorticWall>, describe<AorticWallTriangles>};
+constexpr Law laws[] = {describe<NeoHookean>, describe<Hgo>, describe<AorticWall>,
+                        describe<AorticWallTriangles>};
 
 inline int find_law(const char* name) {
     for (int i = 0; i < int(sizeof laws / sizeof *laws); ++i)

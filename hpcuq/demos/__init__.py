@@ -1,20 +1,31 @@
-"""Shipped examples. A study's demo leaves its file in the run folder, to be edited and run again."""
+"""Shipped examples: study files, and scripts whose `page` function returns a report.
 
-from importlib import resources
+A study's demo leaves its file in the run folder, to be edited and run again.
+"""
+
+from collections.abc import Callable
+from importlib import import_module, resources
 from pathlib import Path
 
 from hpcuq.errors import InputError, unknown
 from hpcuq.stages.context import Context
 from hpcuq.store import files
+from hpcuq.store.folder import is_run
 
 DEMOS = {
     "aortic-wall": "A degraded aortic wall under stretch: stresses, rupture and a surrogate",
+    "aorta-tube": "A layered aorta under random pressure, collagen and strength",
+    "compare-laws": "The neo-Hookean and the fibre model on the same degradation fields",
 }
 
 
 def run_demo(name: str, out: Path, context: Context) -> None:
     if name not in DEMOS:
         raise InputError(unknown("demo", name, DEMOS))
+    if not (resources.files(__package__) / f"{name}.toml").is_file():
+        script = import_module(f"{__package__}.{name.replace('-', '_')}")
+        context.world.on_root(lambda: _run_script(script.page, out, context))
+        return
     from hpcuq.stages.run import run
 
     study = context.world.on_root(lambda: _place_study(name, out))
@@ -29,3 +40,13 @@ def _place_study(name: str, out: Path) -> Path:
         out.mkdir(parents=True, exist_ok=True)
         files.write_text(path, (resources.files(__package__) / path.name).read_text("utf-8"))
     return path
+
+
+def _run_script(page: Callable[[], str], out: Path, context: Context) -> None:
+    if is_run(out):
+        raise InputError(
+            f"{out} holds a run, whose report would be overwritten; choose another --out"
+        )
+    out.mkdir(parents=True, exist_ok=True)
+    files.write_text(out / "report.html", page())
+    context.console.say(f"Report: {out / 'report.html'}")

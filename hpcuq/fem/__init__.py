@@ -3,10 +3,11 @@
 from hpcuq.fem._core import instruction_set
 from hpcuq.fem.assembly import Assembly
 from hpcuq.fem.boundary import Boundary, Displacement, Pressure, Traction
-from hpcuq.fem.materials import AorticWall, Collagen, Elastin, Law, NeoHookean
+from hpcuq.fem.materials import HGO, AorticWall, Collagen, Elastin, Law, NeoHookean
 from hpcuq.fem.solver import Solution, Solver
 
 __all__ = [
+    "HGO",
     "AorticWall",
     "Assembly",
     "Boundary",

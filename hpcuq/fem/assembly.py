@@ -1,14 +1,16 @@
 """What all samples on a mesh share: geometry, sparsity pattern and boundaries."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
+import pymetis
 from scipy import sparse
 
 from hpcuq.arrays import Array
-from hpcuq.errors import InputError
+from hpcuq.errors import at
 from hpcuq.fem import _core
-from hpcuq.fem.boundary import Boundary, face_shapes, gather_loads
+from hpcuq.fem.boundary import Boundary, gather_loads
 from hpcuq.fem.materials import Law
 from hpcuq.fem.parameters import Values
 from hpcuq.fem.supports import require_supports
@@ -46,8 +48,15 @@ class Assembly:
         if axes is not None:
             # With gradients along the material axes, the kernels see F·Q and need no rotation.
             gradients = gradients @ axes.reshape(*weights.shape, 3, 3)
-        blocks = assign_materials(mesh, materials)
+        by_set: Mapping[str | None, Law] = (
+            {None: materials} if isinstance(materials, Law) else materials
+        )
+        with at("material"):
+            owner = mesh.partition(list(by_set), "material")
+        blocks = [(law, np.flatnonzero(owner == i)) for i, law in enumerate(by_set.values())]
+        blocks = [(law, cells) for law, cells in blocks if len(cells)]
         self.laws = [law for law, _ in blocks]
+        self.elements = [cells for _, cells in blocks]
         self.model = _core.Model(
             mesh.points,
             mesh.cells,
@@ -57,11 +66,19 @@ class Assembly:
                 for _, cells in blocks
             ],
             [
-                (faces, np.searchsorted(pairs, _pairs(faces, nodes)), face_shapes(mesh))
+                (faces, np.searchsorted(pairs, _pairs(faces, nodes)), mesh.face_shapes())
                 for _, faces in self.loads.pressures
             ],
             self.loads.fixed,
         )
+
+    @cached_property
+    def ordering(self) -> Array:
+        """The free unknowns in an order that keeps the factor sparse: METIS's nested dissection."""
+        edges = sparse.csr_array(self.graph - sparse.diags_array(self.graph.diagonal()))
+        nodes, _ = pymetis.nested_dissection(pymetis.CSRAdjacency(edges.indptr, edges.indices))
+        unknowns = (3 * np.array(nodes)[:, None] + np.arange(3)).ravel()
+        return unknowns[~np.isin(unknowns, self.loads.fixed)]
 
     def problem(self, values: Values, factor: float) -> _core.Problem:
         """The equations for one sample under `factor` times the loads."""
@@ -76,34 +93,6 @@ class Assembly:
         """The tangent, from the 3×3 blocks that the kernels fill."""
         size = self.mesh.points.size
         return sparse.bsr_array((blocks, self.graph.indices, self.graph.indptr), (size, size))
-
-
-def assign_materials(mesh: Mesh, materials: Materials) -> list[tuple[Law, Array]]:
-    """Each law with its elements."""
-    by_set: Mapping[str | None, Law] = (
-        {None: materials} if isinstance(materials, Law) else materials
-    )
-    names = list(by_set)
-    owner = np.full(len(mesh.cells), -1)
-    for number, name in enumerate(names):
-        if name is not None:
-            elements = mesh.elements_of(name)
-            if (other := owner[elements].max(initial=-1)) >= 0:
-                raise InputError(
-                    f"material.sets: '{names[other]}' and '{name}' share elements, "
-                    "so it is unclear which material they have"
-                )
-            owner[elements] = number
-    if None in by_set:
-        owner[owner < 0] = names.index(None)
-    if (bare := owner < 0).any():
-        sets = [f"'{name}'" for name, cells in mesh.element_sets.items() if bare[cells].all()]
-        which = f"the set {' and '.join(sets[:5])}" if sets else f"{bare.sum()} of the elements"
-        raise InputError(
-            f"material: there is no material for {which}. "
-            "Add [material.sets.NAME], or a model in [material] for all the rest"
-        )
-    return [(by_set[names[n]], np.flatnonzero(owner == n)) for n in np.unique(owner)]
 
 
 def _pairs(cells: Array, nodes: int) -> Array:

@@ -87,14 +87,6 @@ def faces_at(mesh: Mesh, place: Place) -> Array:
     return faces
 
 
-def face_shapes(mesh: Mesh) -> Array:
-    """(points, nodes, 3): weight · N, dN/dr and dN/ds at the quadrature points of a face."""
-    face = mesh.element.face
-    assert face is not None
-    weighted = face.weights[:, None] * face.shape(face.points)
-    return np.concatenate([weighted[..., None], face.shape_gradient(face.points)], axis=-1)
-
-
 def gather_loads(mesh: Mesh, boundaries: Sequence[Boundary]) -> Loads:
     size = mesh.points.size
     motion_of = np.full(size, -1)
@@ -107,7 +99,7 @@ def gather_loads(mesh: Mesh, boundaries: Sequence[Boundary]) -> Loads:
                 pressures.append((boundary.value, faces_at(mesh, boundary.on)))
                 continue
             if isinstance(boundary, Traction):
-                areas = _nodal_areas(mesh, faces_at(mesh, boundary.on))
+                areas = mesh.nodal_areas(faces_at(mesh, boundary.on))
                 tractions += [(v, np.kron(areas, np.eye(3)[i])) for i, v in boundary.components()]
                 continue
             nodes = nodes_at(mesh, boundary.on)
@@ -126,11 +118,3 @@ def gather_loads(mesh: Mesh, boundaries: Sequence[Boundary]) -> Loads:
     entries = np.ones(len(fixed)), (np.array(rows, dtype=int)[motion_of[fixed]], fixed)
     reactions = sparse.csr_array(entries, shape=(3 * len(boundaries), size))
     return Loads(fixed, motions, motion_of[fixed], reactions, tractions, pressures)
-
-
-def _nodal_areas(mesh: Mesh, faces: Array) -> Array:
-    """(nodes,): the integral of each shape function over the faces."""
-    shapes = face_shapes(mesh)
-    along_r, along_s = (shapes[..., k] @ mesh.points[faces] for k in (1, 2))
-    areas = np.linalg.norm(np.cross(along_r, along_s), axis=-1) @ shapes[..., 0]
-    return np.bincount(faces.ravel(), areas.ravel(), len(mesh.points))

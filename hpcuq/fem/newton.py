@@ -18,6 +18,7 @@ class Equilibrium:
     factor: float  # of the loads
     state: Array
     problem: _core.Problem
+    outputs: tuple[Array, ...] = ()  # residual, stress, material stress, strain and energy
 
 
 class Newton:
@@ -36,12 +37,12 @@ class Newton:
         problem = self.assembly.problem(self.values, factor)
         state = tangent.move_supports(guess, self.assembly.loads.prescribed(self.values, factor))
         for renewed in range(_MAX_FACTORISATIONS):
-            state, converged, evaluations, reduction = problem.iterate(
+            state, outputs, evaluations, reduction = problem.iterate(
                 tangent.preconditioner, state, self.tolerance, self.assembly.length
             )
             self.evaluations += evaluations
-            if converged:
-                return Equilibrium(factor, state, problem)
+            if outputs:
+                return Equilibrium(factor, state, problem, outputs)
             stuck = not reduction < (0.7 if renewed else float("inf"))
             if stuck or (fresh := self.linearise(problem, state)) is None:
                 break

@@ -20,11 +20,12 @@ class Solution:
     """The first axis of each array is the load step. Steps that were not reached hold NaN."""
 
     displacement: Array  # (steps, nodes, 3)
+    reaction: Array  # (steps, boundaries, 3): the force of each support on the body
     stress: Array  # (steps, P, 6), Cauchy
     material_stress: Array  # (steps, P, 6), Cauchy, along the deformed material axes
-    strain: Array  # (steps, P, 6), Green; tensor components, not engineering shears
+    material_strain: Array  # (steps, P, 6), Green, along the undeformed material axes
     energy: Array  # (steps, P), per undeformed volume
-    reaction: Array  # (steps, boundaries, 3): the force of each support on the body
+    axes: Array | None
     failure: str | None  # why there is no solution
     evaluations: int  # of the residual
     factorisations: int
@@ -33,15 +34,22 @@ class Solution:
     def converged(self) -> bool:
         return self.failure is None
 
+    @property
+    def strain(self) -> Array:
+        """(steps, P, 6), Green; tensor components, not engineering shears."""
+        if self.axes is None:
+            return self.material_strain
+        return as_components(self.axes @ as_matrix(self.material_strain) @ self.axes.mT)
+
 
 def output_shapes(mesh: Mesh, boundaries: int, steps: int) -> dict[str, tuple[int, ...]]:
     """The shapes of a Solution's arrays."""
     points = len(mesh.quadrature_points)
     return {
         "displacement": (steps, *mesh.points.shape),
+        "reaction": (steps, boundaries, 3),
         **dict.fromkeys(("stress", "material_stress", "strain"), (steps, points, 6)),
         "energy": (steps, points),
-        "reaction": (steps, boundaries, 3),
     }
 
 
@@ -58,7 +66,7 @@ class Solver:
         nominal: Values | None = None,
         *,
         steps: Sequence[float] = (1.0,),
-        tolerance: float = 1e-7,
+        tolerance: float = 1e-6,
     ) -> None:
         self.assembly = assembly
         self.steps, self.tolerance, self.nominal = tuple(steps), tolerance, nominal or {}
@@ -66,32 +74,34 @@ class Solver:
         self._ranges = [item for law in self.assembly.laws for item in law.random_parameters()]
         if reason := self._out_of_range(self.nominal):
             raise InputError(reason)
-        self._path = self._nominal_path()
+        self.path = self._nominal_path()  # the state and its tangent at each load step
 
     def solve(self, values: Values | None = None) -> Solution:
         """Each value is a number, or (P,) at the quadrature points. The default is the nominal."""
         values = self.nominal if values is None else values
         newton = Newton(self.assembly, values, self.tolerance)
-        arrays = {name: np.empty(shape) for name, shape in self._shapes.items()}
-        failure, done = self._out_of_range(values), 0
-        here, offset = None, np.zeros(self.assembly.size)
-        for factor, (state, tangent) in zip(self.steps, self._path, strict=True):
+        failure, rows = self._out_of_range(values), []
+        here, offset = None, np.zeros(())
+        for factor, (state, tangent) in zip(self.steps, self.path, strict=True):
             if failure:
                 break
             found = newton.settle(factor, state + offset, tangent)
             here = found or newton.follow(here or self._rest(values), factor)
-            if here.factor != factor:
+            if here.factor != factor or not here.outputs:
                 failure = f"no equilibrium found beyond load factor {here.factor:.3g}"
                 break
-            self._write(here, arrays, done)
-            offset, done = here.state - state, done + 1
-        for array in arrays.values():
-            array[done:] = np.nan
+            rows.append(self._outputs(here))
+            offset = here.state - state
+        if failure:
+            blank = tuple(np.full(shape[1:], np.nan) for shape in self._shapes.values())
+            rows += [blank] * (len(self.steps) - len(rows))
+        u, reaction, stress, local, strain, energy = (
+            np.stack(steps) if len(steps) > 1 else steps[0][None]
+            for steps in zip(*rows, strict=True)
+        )
+        work = newton.evaluations, newton.factorisations
         return Solution(
-            **arrays,
-            failure=failure,
-            evaluations=newton.evaluations,
-            factorisations=newton.factorisations,
+            u, reaction, stress, local, strain, energy, self.assembly.axes, failure, *work
         )
 
     def _rest(self, values: Values) -> Equilibrium:
@@ -120,12 +130,8 @@ class Solver:
                 return f"{key} must be {allowed}, and '{name}' runs from {low:.4g} to {high:.4g}"
         return None
 
-    def _write(self, here: Equilibrium, arrays: dict[str, Array], step: int) -> None:
-        residual, stress, material_stress, strain, energy = here.problem.outputs(here.state)
-        if (axes := self.assembly.axes) is not None:
-            strain = as_components(axes @ as_matrix(strain) @ axes.transpose(0, 2, 1))
+    def _outputs(self, here: Equilibrium) -> tuple[Array, ...]:
+        residual, *at_points = here.outputs
         size = self.assembly.mesh.points.size
-        arrays["displacement"][step] = here.state[:size].reshape(-1, 3)
-        arrays["stress"][step], arrays["material_stress"][step] = stress, material_stress
-        arrays["strain"][step], arrays["energy"][step] = strain, energy
-        arrays["reaction"][step] = (self.assembly.loads.reactions @ residual[:size]).reshape(-1, 3)
+        reaction = self.assembly.loads.reactions @ residual[:size]
+        return here.state[:size].reshape(-1, 3), reaction.reshape(-1, 3), *at_points

@@ -1,12 +1,17 @@
-"""Checks that the prescribed displacements leave no rigid motion free."""
+"""What the prescribed displacements do: hold the body, and raise singular stresses at clamps."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from hpcuq.arrays import AXES, Array
 from hpcuq.errors import InputError
+from hpcuq.fem.boundary import Boundary, Displacement, nodes_at
 from hpcuq.mesh import Mesh
+from hpcuq.mesh.geometry import face_normals
 
 
 def require_supports(mesh: Mesh, graph: sparse.csr_array, fixed: Array) -> None:
@@ -34,3 +39,36 @@ def _free_motion(arms: Array, directions: Array) -> str | None:
     if stiffness[0] > 1e-12 * stiffness[-1]:
         return None
     return f"rotate about {AXES[np.argmax(np.abs(motions[3:, 0]))]}"
+
+
+def is_clamp(mesh: Mesh, support: Displacement) -> bool:
+    """Whether it restrains sliding. A roller or a symmetry plane holds only the normal motion."""
+    nodes = nodes_at(mesh, support.on)
+    (axis, _), *others = support.components()
+    if others:
+        return True
+    if np.ptp(mesh.points[nodes, axis]) <= 1e-4 * mesh.diameter:
+        return False
+    faces = mesh.faces_among(nodes)  # such as both sides of a plane problem, in one set
+    normal = faces[np.abs(face_normals(mesh, faces)[:, axis]) > 0.999]
+    return not np.isin(nodes, normal).all()
+
+
+def clamp_distance(
+    mesh: Mesh, boundaries: Sequence[Boundary], rollers_too: bool = False
+) -> Array | None:
+    """(P,): from each quadrature point to the nearest clamp. None if there is no clamp."""
+    spots = []
+    for boundary in boundaries:
+        if isinstance(boundary, Displacement) and (rollers_too or is_clamp(mesh, boundary)):
+            nodes = nodes_at(mesh, boundary.on)
+            # Points inside the faces too, for the nodes may be further apart than the margin.
+            spots += [mesh.points[nodes], _spread(mesh, mesh.faces_among(nodes))]
+    return KDTree(np.vstack(spots)).query(mesh.quadrature_points)[0] if spots else None
+
+
+def _spread(mesh: Mesh, faces: Array) -> Array:
+    face = mesh.element.face
+    assert face is not None
+    inside = np.vstack([face.points, ((face.nodes[:, None] + face.nodes) / 2).reshape(-1, 2)])
+    return (face.shape(np.unique(inside, axis=0)) @ mesh.points[faces]).reshape(-1, 3)

@@ -40,11 +40,11 @@ def linearise(assembly: Assembly, problem: _core.Problem, state: Array) -> Tange
     if not np.isfinite(blocks).all():
         return None
     matrix = assembly.matrix(blocks).tocsc()
-    free = np.setdiff1d(np.arange(matrix.shape[0]), assembly.loads.fixed)
+    free = assembly.ordering
     try:
         lu = splu(
             matrix[free][:, free],
-            permc_spec="MMD_AT_PLUS_A",
+            permc_spec="NATURAL",
             diag_pivot_thresh=0,
             options={"SymmetricMode": True},
         )

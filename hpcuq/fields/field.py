@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hpcuq.arrays import Array
+from hpcuq.fields.covariance import Covariance
 from hpcuq.fields.marginals import Marginal, Normal
 from hpcuq.fields.sampler import Sampler
 
@@ -33,3 +34,9 @@ class RandomField:
     def draw(self, rng: np.random.Generator | int | None = None) -> Array:
         rng = np.random.default_rng(rng)
         return self.marginal(*(self.sampler.draw(rng) for _ in range(self.marginal.gaussians)))
+
+
+def effective_length(covariance: Covariance, marginal: Marginal) -> float:
+    """Where the final field's correlation falls to 1/e, in units of the covariance's length."""
+    r = np.linspace(0, covariance.reach(0.1), 2000)
+    return float(r[np.argmax(marginal.correlation(covariance.profile(r)) < np.exp(-1))])

@@ -1,5 +1,6 @@
 """Pointwise maps from standard Gaussian fields to other distributions."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Literal
@@ -58,6 +59,28 @@ class Normal(Marginal):
 
     def translate(self, g: Array) -> Array:
         return g if (self.mean, self.std) == (0, 1) else self.mean + self.std * g
+
+
+@dataclass(frozen=True)
+class Lognormal(Marginal):
+    """exp(μ + σG). `mean` and `std` are those of the field itself, not of its logarithm."""
+
+    mean: float
+    std: float
+
+    def __post_init__(self) -> None:
+        if not min(self.mean, self.std) > 0:
+            raise InputError("a lognormal's mean and std must be above 0")
+
+    @property
+    def log_variance(self) -> float:
+        return math.log1p((self.std / self.mean) ** 2)
+
+    def translate(self, g: Array) -> Array:
+        return self.mean * np.exp(math.sqrt(self.log_variance) * g - self.log_variance / 2)
+
+    def correlation(self, rho: Array) -> Array:
+        return np.expm1(self.log_variance * rho) / math.expm1(self.log_variance)
 
 
 @dataclass(frozen=True)

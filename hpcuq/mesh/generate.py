@@ -1,28 +1,86 @@
-"""Built-in meshes."""
+"""Built-in meshes, of hexahedra or of quadratic tetrahedra."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from hpcuq.arrays import AXES, Array
 from hpcuq.mesh.elements import HEX8
 from hpcuq.mesh.mesh import Mesh
+from hpcuq.mesh.tetrahedra import split_into_tetrahedra
+
+Kind = Literal["hex8", "tet10"]
 
 
-def box(size: Sequence[float], cells: Sequence[int]) -> Mesh:
-    """Hexahedra from the origin to `size`, with the sides xmin, xmax, ymin, ymax, zmin, zmax."""
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    thickness: float
+    cells: int
+
+
+def box(size: Sequence[float], cells: Sequence[int], element: Kind = "hex8") -> Mesh:
+    """From the origin to `size`, with the sides xmin, xmax, ymin, ymax, zmin and zmax."""
     ticks = [np.linspace(0, length, n + 1) for length, n in zip(size, cells, strict=True)]
+    mesh = _block(ticks, [(f"{axis}min", f"{axis}max") for axis in AXES])
+    return mesh if element == "hex8" else split_into_tetrahedra(mesh)
+
+
+def tube(
+    radius: float,
+    length: float,
+    layers: Sequence[Layer],
+    around: int,
+    along: int,
+    angle: float = 360,
+    element: Kind = "hex8",
+) -> Mesh:
+    """About the z axis, with inner radius `radius` and the layers from the inside out.
+
+    Each layer is an element set. The sides are inner, outer, zmin and zmax. A sector runs from
+    the x axis through `angle` degrees towards y, and has the sides start and end too.
+    """
+    steps = np.concatenate(
+        [np.full(layer.cells, layer.thickness / layer.cells) for layer in layers]
+    )
+    radii = radius + np.concatenate([[0], np.cumsum(steps)])
+    ticks = [
+        radii,
+        np.linspace(0, np.radians(angle), around + 1),
+        np.linspace(0, length, along + 1),
+    ]
+    flat = _block(ticks, [("inner", "outer"), ("start", "end"), ("zmin", "zmax")])
+    owner = np.repeat(np.arange(len(layers)), [layer.cells * around * along for layer in layers])
+    sets = {layer.name: np.flatnonzero(owner == i) for i, layer in enumerate(layers)}
+    flat = replace(flat, element_sets=sets)
+    if element == "tet10":
+        flat = split_into_tetrahedra(flat)
+    if angle == 360:
+        flat = _join_seam(flat)
+    r, phi, z = flat.points.T
+    return replace(flat, points=np.column_stack([r * np.cos(phi), r * np.sin(phi), z]))
+
+
+def _block(ticks: Sequence[Array], sides: Sequence[tuple[str, str]]) -> Mesh:
     points = np.stack(np.meshgrid(*ticks, indexing="ij"), axis=-1)
     number = np.arange(points.size // 3).reshape(points.shape[:3])
-    sides = {
-        name + side: number.take(index, axis).ravel()
-        for axis, name in enumerate(AXES)
-        for side, index in (("min", 0), ("max", -1))
-    }
-    return Mesh(points.reshape(-1, 3), _hexahedra(number), node_sets=sides)
-
-
-def _hexahedra(number: Array) -> Array:
-    """The cells of a lattice of node numbers."""
     cut = {-1: slice(None, -1), 1: slice(1, None)}
-    return np.stack([number[cut[i], cut[j], cut[k]].ravel() for i, j, k in HEX8.nodes], axis=1)
+    cells = np.stack([number[cut[i], cut[j], cut[k]].ravel() for i, j, k in HEX8.nodes], axis=1)
+    sets = {
+        name: number.take(index, axis).ravel()
+        for axis, names in enumerate(sides)
+        for name, index in zip(names, (0, -1), strict=True)
+    }
+    return Mesh(points.reshape(-1, 3), cells, node_sets=sets)
+
+
+def _join_seam(mesh: Mesh) -> Mesh:
+    """Make the nodes at the end of a full turn those at its start. Both sets list them alike."""
+    sets = dict(mesh.node_sets)
+    same = np.arange(len(mesh.points))
+    same[sets.pop("end")] = sets.pop("start")
+    kept, number = np.unique(same, return_inverse=True)
+    sets = {name: np.unique(number[nodes]) for name, nodes in sets.items()}
+    return replace(mesh, points=mesh.points[kept], cells=number[mesh.cells], node_sets=sets)

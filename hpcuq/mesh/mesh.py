@@ -1,6 +1,6 @@
 """A solid mesh with named sets, and its quadrature."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from urllib.parse import quote, unquote
@@ -73,31 +73,82 @@ class Mesh:
         """(elements, Q, nodes of an element, 3): dN/dX at the quadrature points."""
         return self.element.shape_gradient(self.element.points) @ np.linalg.inv(self._jacobians())
 
+    def face_shapes(self) -> Array:
+        """(points, nodes, 3): weight · N, dN/dr and dN/ds at the quadrature points of a face."""
+        face = self.element.face
+        assert face is not None
+        weighted = face.weights[:, None] * face.shape(face.points)
+        return np.concatenate([weighted[..., None], face.shape_gradient(face.points)], axis=-1)
+
+    def nodal_areas(self, faces: Array) -> Array:
+        """(nodes,): the integral of each shape function over the faces."""
+        shapes = self.face_shapes()
+        along_r, along_s = (shapes[..., k] @ self.points[faces] for k in (1, 2))
+        areas = np.linalg.norm(np.cross(along_r, along_s), axis=-1) @ shapes[..., 0]
+        return np.bincount(faces.ravel(), areas.ravel(), len(self.points))
+
+    @cached_property
+    def thickness(self) -> float:
+        """2 · volume / surface, which for a thin wall is its thickness."""
+        return float(2 * self.quadrature_weights.sum() / self.nodal_areas(self.outer_faces).sum())
+
     def elements_of(self, name: str) -> Array:
-        if name not in self.element_sets:
-            raise InputError(unknown("element set", name, self.element_sets))
-        return self.element_sets[name]
+        return self.element_sets[_spelling(name, "element set", self.element_sets)]
 
     def nodes_of(self, name: str) -> Array:
         """The nodes of a set of nodes, faces or elements."""
+        name = self._any_set(name)
         if name in self.node_sets:
             return self.node_sets[name]
         if name in self.face_sets:
             return np.unique(self.face_sets[name])
-        if name in self.element_sets:
-            return np.unique(self.cells[self.element_sets[name]])
-        known = {**self.node_sets, **self.face_sets, **self.element_sets}
-        raise InputError(unknown("side or set", name, known))
+        return np.unique(self.cells[self.element_sets[name]])
 
     def faces_of(self, name: str) -> Array:
         """A face set, or the outer faces whose nodes all lie in another kind of set."""
-        if name in self.face_sets:
+        if (name := self._any_set(name)) in self.face_sets:
             return self.face_sets[name]
         return self.faces_among(self.nodes_of(name))
+
+    def partition(self, names: Sequence[str | None], thing: str) -> Array:
+        """(elements,): the place in `names` of each element's set, where None takes the rest.
+
+        Every element must get exactly one `thing`.
+        """
+        owner = np.full(len(self.cells), -1)
+        for number, name in enumerate(names):
+            if name is not None:
+                elements = self.elements_of(name)
+                if (other := owner[elements].max(initial=-1)) >= 0:
+                    raise InputError(
+                        f"the sets '{names[other]}' and '{name}' share elements, "
+                        f"so it is unclear which {thing} those have"
+                    )
+                owner[elements] = number
+        if None in names:
+            owner[owner < 0] = names.index(None)
+        if (bare := owner < 0).any():
+            sets = [f"'{name}'" for name, cells in self.element_sets.items() if bare[cells].all()]
+            which = f"the set {' and '.join(sets[:5])}" if sets else f"{bare.sum()} of the elements"
+            raise InputError(f"there is no {thing} for {which}; give one there, or one for all")
+        return owner
 
     def faces_among(self, nodes: Array) -> Array:
         return self.outer_faces[np.isin(self.outer_faces, nodes).all(axis=1)]
 
+    def _any_set(self, name: str) -> str:
+        return _spelling(
+            name, "side or set", {**self.node_sets, **self.face_sets, **self.element_sets}
+        )
+
     def _jacobians(self) -> Array:
         corners = self.points[self.cells].transpose(0, 2, 1)[:, None]
         return corners @ self.element.shape_gradient(self.element.points)
+
+
+def _spelling(name: str, kind: str, sets: Mapping[str, Array]) -> str:
+    """Letter case counts only where it tells two sets apart, since Abaqus ignores it."""
+    alike = [name] if name in sets else [other for other in sets if other.lower() == name.lower()]
+    if len(alike) != 1:
+        raise InputError(unknown(kind, name, sets))
+    return alike[0]

@@ -45,8 +45,13 @@ def _component(index: int) -> Callable[[Array], Array]:
     return lambda stress: stress[..., index]
 
 
+MATERIAL_COMPONENTS = ("hoop", "axial", "radial", "hoop-axial", "axial-radial", "hoop-radial")
 MEASURES = {
     **{name: Measure(f"σ{name}", "stress", _component(i)) for i, name in enumerate(COMPONENTS)},
+    **{
+        name: Measure(f"{name} stress", "material_stress", _component(i))
+        for i, name in enumerate(MATERIAL_COMPONENTS)
+    },
     "principal": Measure("largest principal stress", "stress", largest_principal),
     "von-mises": Measure("von Mises stress", "stress", von_mises),
     "pav": Measure("PAV", "stress", pav),

@@ -1,7 +1,7 @@
 """One pass over a run's solves, which gathers the statistics that reports and exports show."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from hpcuq.arrays import Array
 from hpcuq.risk import Moments, Tally
 from hpcuq.stages.runs import Run, field_names
 from hpcuq.store import Survey
-from hpcuq.study.results import StrengthLine
 
 _EXAMPLES = 4
 _POOL = 400_000  # point values kept for the density
@@ -17,7 +16,10 @@ _POOL = 400_000  # point values kept for the density
 
 @dataclass
 class Assessment:
-    """Of the failure measure, at each point its largest value over the load steps."""
+    """Of the failure measure, at each point its largest value over the load steps.
+
+    The tallies cover all points, and the rest only those outside the margin.
+    """
 
     stress: Tally
     rupture: Tally | None  # of stress over strength
@@ -26,25 +28,19 @@ class Assessment:
     examples: list[tuple[int, dict[str, Array], Array]] = field(default_factory=list)
 
 
-def strength_of(run: Run, batch: Mapping[str, Array]) -> Array | float:
-    strength = run.study.failure.strength
-    if isinstance(strength, StrengthLine):
-        return strength.at(run.field(batch, strength.field))
-    assert strength is not None
-    return run.field(batch, strength) if isinstance(strength, str) else strength
-
-
 def assess(run: Run, survey: Survey) -> Assessment:
-    failure, points = run.study.failure, len(run.mesh.quadrature_points)
-    rupture = None if failure.strength is None else Tally([1.0], points)
+    failure, criterion, points = run.study.failure, run.criterion, len(run.mesh.quadrature_points)
+    rupture = Tally([1.0], points) if criterion.strengths else None
     found = Assessment(Tally(failure.thresholds, points), rupture)
     pooled = 0
     for batch in survey.batches([run.stored_name(failure.stress), *field_names(run.study.fields)]):
-        stress, good = run.measure(batch, failure.stress).max(axis=1), batch["converged"]
+        by_step = run.measure(batch, failure.stress).transpose(1, 0, 2)
+        stress, good = np.max([criterion.averaged(s) for s in by_step], axis=0), batch["converged"]
         stress[~good] = np.nan
-        found.stress.add(stress)
+        found.stress.add(criterion.masked(stress))
         if rupture:
-            rupture.add(stress / np.maximum(strength_of(run, batch), 1e-20))
+            rupture.add(criterion.masked(criterion.utilisation(stress, partial(run.field, batch))))
+        stress = stress[:, criterion.counted]
         found.moments.add(stress[good])
         if pooled < _POOL:
             found.pool.append(stress[good])

@@ -1,14 +1,28 @@
 """`hpcuq check`: read a study, solve one sample, and say what the whole run will cost."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
+from hpcuq import fem
+from hpcuq.arrays import AXES
 from hpcuq.errors import RunError
+from hpcuq.fem.boundary import faces_at, nodes_at
+from hpcuq.fem.supports import is_clamp
+from hpcuq.fields import RandomField
+from hpcuq.fields.field import effective_length
+from hpcuq.mesh import Mesh
+from hpcuq.risk import MEASURES
 from hpcuq.stages.context import Context, duration
+from hpcuq.stages.run import check_stages
 from hpcuq.stages.solve import Simulation, sample_bytes
 from hpcuq.study import StudyFile, load
+from hpcuq.study.criterion import criterion_of
+
+Say = Callable[[str], None]
 
 
 def check(study: Path | str, context: Context | None = None) -> None:
@@ -20,12 +34,15 @@ def check(study: Path | str, context: Context | None = None) -> None:
 @threadpool_limits.wrap(limits=1)
 def _check(file: StudyFile, context: Context, workers: int) -> None:
     say, study, start = context.console.say, file.study, time.perf_counter()
+    check_stages(file)
     simulation = Simulation.of(file, study.solves)
     setup = time.perf_counter() - start
-    if mesh := file.mesh:
-        say(f"Mesh: {len(mesh.cells):,} elements, {mesh.points.size:,} unknowns")
+    if file.mesh:
+        _describe_mesh(file.mesh, say)
+    if simulation.solver:
+        _describe_model(file, simulation.solver.assembly, say)
     for name, field in simulation.fields.items():
-        say(f"Field {name}: {field.sampler.method}, covariance error {field.sampler.error:.1g}")
+        _describe_field(file, name, field, say)
 
     samples: list[tuple[float, str | None]] = []
     start = time.perf_counter()
@@ -42,3 +59,70 @@ def _check(file: StudyFile, context: Context, workers: int) -> None:
     )
     if failures:
         raise RunError(f"{len(failures)} of {len(samples)} trial samples failed: {failures[0]}")
+
+
+def _describe_mesh(mesh: Mesh, say: Say) -> None:
+    size = " × ".join(f"{x:.4g}" for x in np.ptp(mesh.points, axis=0))
+    say(
+        f"Mesh: {len(mesh.cells):,} {mesh.element.name} elements, {mesh.points.size:,} unknowns, {size}"
+    )
+    for kind, sets in (
+        ("Element", mesh.element_sets),
+        ("Face", mesh.face_sets),
+        ("Node", mesh.node_sets),
+    ):
+        if sets:
+            say(f"  {kind} sets: " + ", ".join(f"{name} ({len(s):,})" for name, s in sets.items()))
+    if mesh.element_vectors:
+        say(f"  Directions: {', '.join(mesh.element_vectors)}")
+
+
+def _describe_model(file: StudyFile, assembly: fem.Assembly, say: Say) -> None:
+    study, mesh = file.study, assembly.mesh
+    assert study.mesh is not None
+    owners = study.materials.owners(mesh)
+    for number, (name, law) in enumerate(study.materials.laws.items()):
+        if count := (owners == number).sum():
+            axes = study.materials.frames[name] or study.mesh.natural_axes or "none"
+            model = law.model_dump()["model"]
+            say(
+                f"Material{f' of {name}' if name else ''}: {model} on {count:,} elements; axes: {axes}"
+            )
+    for number, boundary in enumerate(assembly.boundaries, 1):
+        if isinstance(boundary, fem.Pressure):
+            load = f"pressure {boundary.value}"
+        else:
+            values = ", ".join(f"{AXES[axis]} = {value}" for axis, value in boundary.components())
+            load = f"{type(boundary).__name__.lower()} {values}"
+        if isinstance(boundary, fem.Displacement):
+            kind = "clamp" if is_clamp(mesh, boundary) else "roller"
+            extent = f"{len(nodes_at(mesh, boundary.on)):,} nodes, a {kind}"
+        else:
+            faces = faces_at(mesh, boundary.on)
+            extent = f"{len(faces):,} faces, area {mesh.nodal_areas(faces).sum():.4g}"
+        where = f" on {boundary.on}" if isinstance(boundary.on, str) else ""
+        say(f"Boundary {number}: {load}{where} ({extent})")
+    say(f"Failure: {MEASURES[study.failure.stress].label}, {criterion_of(study, mesh)}")
+
+
+def _describe_field(file: StudyFile, name: str, field: RandomField, say: Say) -> None:
+    table = file.study.fields[name]
+    if table.covariance is None:
+        say(f"Field {name}: one {table.marginal.distribution} number")
+        return
+    covariance = table.covariance.build()
+    factor = effective_length(covariance, field.marginal)
+    lengths = ", ".join(f"{factor * x:.3g}" for x in np.atleast_1d(covariance.length))
+    say(
+        f"Field {name}: {table.marginal.distribution}, correlation 1/e at {lengths}; "
+        f"sampler '{field.sampler.method}', covariance error {field.sampler.error:.1g}"
+    )
+    if file.mesh:
+        points = table.coordinates(file.mesh.points)
+        scaled = points @ covariance.scaling(points.shape[1]) / factor
+        size = np.quantile(np.ptp(scaled[file.mesh.cells], axis=1).max(axis=1), 0.9)
+        if size > 0.5:
+            say(
+                f"  Warning: the mesh cannot resolve {name}. It has {1 / size:.2g} elements to a "
+                "correlation length, and stress peaks need at least 2"
+            )

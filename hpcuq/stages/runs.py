@@ -17,6 +17,7 @@ from hpcuq.stages.context import Context
 from hpcuq.store import RunFolder, Survey
 from hpcuq.store.folder import fingerprint, is_run
 from hpcuq.study import Study, StudyFile, read_study
+from hpcuq.study.criterion import Criterion, criterion_of
 
 PRIOR, FIELDS_ONLY = "prior", "fields"  # names of sample sets
 
@@ -29,6 +30,10 @@ class Run:
     @cached_property
     def mesh(self) -> Mesh:
         return Mesh.from_arrays(self.folder.mesh())
+
+    @cached_property
+    def criterion(self) -> Criterion:
+        return criterion_of(self.study, self.mesh)
 
     @property
     def main_set(self) -> str:
@@ -99,12 +104,24 @@ def existing_run(file: StudyFile, out: Path) -> Run | None:
     if not is_run(out):
         return None
     folder = RunFolder.open(out)
-    if difference := file.study.first_difference(read_study(folder.manifest["study"])):
+    difference = file.study.first_difference(read_study(folder.manifest["study"]))
+    if not difference and file.mesh and not _same_mesh(file.mesh.to_arrays(), folder.mesh()):
+        difference = "mesh.file holds another mesh"
+    if difference:
         raise InputError(
             f"{out} holds a different study: {difference}. Choose another --out; in one folder "
             "only samples, [failure] and [surrogate] may change"
         )
     return Run(folder, file.study)
+
+
+def _same_mesh(new: Mapping[str, Array], old: Mapping[str, Array]) -> bool:
+    """To rounding, since a sine differs in its last bit between machines."""
+    return new.keys() == old.keys() and all(
+        a.shape == old[key].shape
+        and np.allclose(a, old[key], 0, 1e-12 * np.abs(new["points"]).max(), equal_nan=True)
+        for key, a in new.items()
+    )
 
 
 def start_run(file: StudyFile, out: Path) -> Run:

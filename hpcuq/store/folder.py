@@ -32,6 +32,10 @@ def fingerprint(data: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def checksum(arrays: Mapping[str, Array]) -> str:
+    return fingerprint({k: hashlib.sha256(a.tobytes()).hexdigest() for k, a in arrays.items()})
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
@@ -63,6 +67,7 @@ class RunFolder:
                 "choose another --out"
             )
         manifest = {"format": FORMAT, "numerics": NUMERICS, "software": software(), "study": study}
+        manifest["mesh"] = checksum(mesh)
         manifest["id"] = fingerprint(manifest)
         draft = files.aside(path / "record")
         draft.mkdir(parents=True)

@@ -5,8 +5,10 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from hpcuq import fem
+from hpcuq.fem.boundary import nodes_at
 from hpcuq.fem.parameters import Number, Parameters
 from hpcuq.mesh import Mesh
+from hpcuq.study.geometry import Place
 from hpcuq.tables import Table
 
 
@@ -23,16 +25,14 @@ class Vector(Parameters):
 
 
 class Boundary(Table):
-    on: str
+    on: Place
     displacement: Vector | None = None
     traction: Vector | None = None
     pressure: Number | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if [self.displacement, self.traction, self.pressure].count(None) != 2:
-            raise ValueError("give exactly one of displacement, traction and pressure")
-        return self
+        return self.exactly_one("displacement", "traction", "pressure")
 
     def named_fields(self) -> dict[str, str]:
         """The random numbers that this boundary uses, by dotted key."""
@@ -42,12 +42,14 @@ class Boundary(Table):
         return {key: value for key, value in values.items() if isinstance(value, str)}
 
     def build(self, mesh: Mesh) -> fem.Boundary:
+        on = self.on if isinstance(self.on, str) else self.on.nodes(mesh)
+        nodes_at(mesh, on)
         if self.displacement:
-            return fem.Displacement(self.on, **dict(self.displacement))
+            return fem.Displacement(on, **dict(self.displacement))
         if self.traction:
-            return fem.Traction(self.on, **dict(self.traction))
+            return fem.Traction(on, **dict(self.traction))
         assert self.pressure is not None
-        return fem.Pressure(self.on, self.pressure)
+        return fem.Pressure(on, self.pressure)
 
 
 class Loading(Table):

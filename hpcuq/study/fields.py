@@ -40,6 +40,15 @@ class Normal(Table):
         return fields.Normal(self.mean, self.std)
 
 
+class Lognormal(Table):
+    distribution: Literal["lognormal"]
+    mean: PositiveFloat
+    std: PositiveFloat
+
+    def build(self) -> fields.Marginal:
+        return fields.Lognormal(self.mean, self.std)
+
+
 class Uniform(Table):
     distribution: Literal["uniform"]
     low: float = 0.0
@@ -60,7 +69,7 @@ class Grid(Table):
 
 class RandomField(Table):
     covariance: Covariance | None = None
-    marginal: Normal | Uniform = Field(Normal(), discriminator="distribution")
+    marginal: Normal | Lognormal | Uniform = Field(Normal(), discriminator="distribution")
     grid: Grid | None = None
     tolerance: float = Field(TOLERANCE, ge=1e-8, le=0.1)
 
@@ -80,11 +89,8 @@ class RandomField(Table):
         axes = self.covariance.axes if self.covariance else None
         return points[:, [AXES.index(axis) for axis in axes or AXES]]
 
-    def build(self, mesh: Mesh | None) -> fields.RandomField:
+    def sampler(self, mesh: Mesh | None) -> fields.Sampler:
         """Values are (P,) on a mesh, the grid's shape without one, or (1,) for one number."""
-        return fields.RandomField(self._sampler(mesh), self.marginal.build())
-
-    def _sampler(self, mesh: Mesh | None) -> fields.Sampler:
         if self.covariance is None:
             return Constant()
         covariance = self.covariance.build()

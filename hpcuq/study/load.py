@@ -8,6 +8,9 @@ from hpcuq.errors import InputError, at
 from hpcuq.fem import Assembly, Solver
 from hpcuq.fields import RandomField
 from hpcuq.mesh import Mesh
+from hpcuq.risk import MEASURES
+from hpcuq.store.folder import RunFolder, is_run
+from hpcuq.study.criterion import criterion_of
 from hpcuq.study.study import Study, read_study
 
 
@@ -19,10 +22,13 @@ class StudyFile:
     mesh: Mesh | None
 
     def fields(self) -> dict[str, RandomField]:
-        built = {}
+        """Fields that differ only in their marginal share one sampler."""
+        samplers, built = {}, {}
         for name, table in sorted(self.study.fields.items()):
-            with at(f"{self.path}: fields.{name}"):
-                built[name] = table.build(self.mesh)
+            if (key := table.model_dump_json(exclude={"marginal"})) not in samplers:
+                with at(f"{self.path}: fields.{name}"):
+                    samplers[key] = table.sampler(self.mesh)
+            built[name] = RandomField(samplers[key], table.marginal.build())
         return built
 
     def assembly(self) -> Assembly:
@@ -32,9 +38,13 @@ class StudyFile:
                 f"{self.path}: there is no [material], so nothing to solve; "
                 "`hpcuq sample` draws the fields alone"
             )
+        assert study.mesh is not None
+        tensors = {MEASURES[name].tensor if name in MEASURES else name for name in study.kept}
         with at(self.path):
-            boundaries = [boundary.build(self.mesh) for boundary in study.boundary]
-            return Assembly(self.mesh, study.materials.laws, boundaries)
+            axes = study.materials.axes(
+                self.mesh, study.mesh.natural_axes, "material_stress" in tensors
+            )
+            return Assembly(self.mesh, study.materials.laws, study.boundaries(self.mesh), axes)
 
     def solver(self) -> Solver:
         """The nominal body has every field at its median."""
@@ -58,5 +68,17 @@ def load(path: Path | str) -> StudyFile:
             cause = str(error).replace("at end of document", last)
             raise InputError(f"not valid TOML: {cause}") from None
         with at("mesh"):
-            mesh = study.mesh.build() if study.mesh else None
+            mesh = _mesh(study, path.parent)
+        if mesh and study.solves:
+            criterion_of(study, mesh)  # refuses now what the report would refuse after the solves
     return StudyFile(path, source, study, mesh)
+
+
+def _mesh(study: Study, folder: Path) -> Mesh | None:
+    """A run's copy of its study uses the run's copy of the mesh, wherever the run has moved."""
+    if study.mesh is None:
+        return None
+    place = folder.absolute()
+    if study.mesh.file and place.name == "record" and is_run(place.parent):
+        return Mesh.from_arrays(RunFolder.open(place.parent).mesh())
+    return study.mesh.build(folder)

@@ -4,19 +4,54 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from hpcuq.errors import InputError, unknown
+import numpy as np
+
+from hpcuq.arrays import Array
+from hpcuq.errors import InputError, at, unknown
 from hpcuq.fem.materials import LAWS, Law
+from hpcuq.mesh import Mesh
+from hpcuq.study.geometry import CARTESIAN, Frame, Oriented
 from hpcuq.tables import validate
 
 
 @dataclass(frozen=True)
 class Materials:
-    laws: Mapping[str | None, Law]  # by element set; None covers the rest
+    """By element set; None covers the rest."""
+
+    laws: Mapping[str | None, Law]
+    frames: Mapping[str | None, Frame | None]  # as given
 
     def resolved(self) -> dict[str, Any]:
         """A table that reads back as the same materials, with every default written out."""
-        tables = {name: law.model_dump(mode="json") for name, law in self.laws.items()}
+        tables = {
+            name: law.model_dump(mode="json")
+            | Oriented(axes=self.frames[name]).model_dump(mode="json")
+            for name, law in self.laws.items()
+        }
         return {**tables.pop(None, {}), "sets": tables}
+
+    def owners(self, mesh: Mesh) -> Array:
+        """(elements,): the place of each one's law in `laws`."""
+        with at("material"):
+            return mesh.partition(list(self.laws), "material")
+
+    def axes(self, mesh: Mesh, natural: Frame | None, wanted: bool) -> Array | None:
+        """(P, 3, 3), or None where they are x, y and z. `wanted` asks for them on every element."""
+        frames = [frame or natural for frame in self.frames.values()]
+        owners = self.owners(mesh)
+        axes = np.tile(np.eye(3), (len(mesh.cells), len(mesh.element.points), 1, 1))
+        for number, (name, law) in enumerate(self.laws.items()):
+            elements = np.flatnonzero(owners == number)
+            with at(f"{place_of(name)}.axes"):
+                if frame := frames[number]:
+                    axes[elements] = frame.at(mesh, elements)
+                elif len(elements) and (law.anisotropic or wanted):
+                    raise InputError(
+                        f"{'this law' if law.anisotropic else 'a stress along material axes'} needs "
+                        'them, and a mesh file does not imply any. Give axes = "cartesian", '
+                        '{ cylinder = { axis = "z" } } or { hoop = ..., axial = ... }'
+                    )
+        return None if all(f in (None, CARTESIAN) for f in frames) else axes.reshape(-1, 3, 3)
 
 
 def place_of(name: str | None) -> str:
@@ -28,16 +63,21 @@ def read_materials(table: Mapping[str, Any]) -> Materials:
     sets = base.pop("sets", {})
     if not (isinstance(sets, dict) and all(isinstance(s, dict) for s in sets.values())):
         raise InputError("material.sets: write one table [material.sets.NAME] for each set")
-    laws: dict[str | None, Law] = {}
-    try:
-        laws[None] = _law(base, place_of(None))
-    except InputError as error:
-        # The sets may complete what they have in common.
-        if not (sets and str(error).endswith("is missing")):
+    tables: dict[str | None, Mapping[str, Any]] = {None: base}
+    tables |= {name: _override(_inherited(base, own), own) for name, own in sets.items()}
+    laws, frames = {}, {}
+    for name, own in tables.items():
+        try:
+            laws[name] = _law({k: v for k, v in own.items() if k != "axes"}, place_of(name))
+        except InputError as error:
+            # The sets may complete what they have in common.
+            if name is None and sets and str(error).endswith("is missing"):
+                continue
             raise
-    for name, own in sets.items():
-        laws[name] = _law(_override(_inherited(base, own), own), place_of(name))
-    return Materials(laws)
+        source = name if name is not None and "axes" in sets[name] else None
+        axes = {"axes": (base if source is None else sets[source]).get("axes")}
+        frames[name] = validate(Oriented, axes, place_of(source)).frame
+    return Materials(laws, frames)
 
 
 def _law(table: Mapping[str, Any], place: str) -> Law:

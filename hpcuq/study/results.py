@@ -2,12 +2,12 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Discriminator, Field, PositiveFloat, PositiveInt, Tag
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from hpcuq.errors import unknown
 from hpcuq.fem.parameters import Positive, Value
 from hpcuq.risk import MEASURES
-from hpcuq.tables import Table
+from hpcuq.tables import Table, table_or
 
 OUTPUTS = ("displacement", "stress", "strain", "energy", "reaction", "material_stress")
 
@@ -40,16 +40,30 @@ class StrengthLine(Table):
         return self.at_0 + (self.at_1 - self.at_0) * value
 
 
-Strength = Annotated[
-    Annotated[StrengthLine, Tag("line")] | Annotated[Positive, Tag("value")],
-    Discriminator(lambda v: "line" if isinstance(v, dict | StrengthLine) else "value"),
-]
+Strength = Annotated[StrengthLine | float | str, table_or(StrengthLine, Positive)]
+
+
+class SetFailure(Table):
+    strength: Strength
 
 
 class Failure(Table):
     stress: MeasureName = "principal"
     thresholds: list[float] = Field([], max_length=100)
     strength: Strength | None = None
+    sets: dict[str, SetFailure] = {}
+    radius: NonNegativeFloat | None = None
+    margin: NonNegativeFloat | None = None
+
+    def strengths(self) -> dict[str | None, StrengthLine | float]:
+        """By element set; None covers the rest."""
+        given: dict[str | None, StrengthLine | float | str | None] = {None: self.strength}
+        given.update((name, table.strength) for name, table in self.sets.items())
+        return {
+            name: StrengthLine(field=rule, at_0=0, at_1=1) if isinstance(rule, str) else rule
+            for name, rule in given.items()
+            if rule is not None
+        }
 
 
 class Surrogate(Table):

@@ -7,7 +7,9 @@ from typing import Any
 
 from pydantic import Field
 
-from hpcuq.errors import InputError, unknown
+from hpcuq import fem
+from hpcuq import mesh as meshes
+from hpcuq.errors import InputError, at, unknown
 from hpcuq.fem.parameters import Range
 from hpcuq.risk import MEASURES
 from hpcuq.study.boundary import Boundary, Loading
@@ -53,6 +55,13 @@ class Study(Table):
         used |= {name for boundary in self.boundary for name in boundary.named_fields().values()}
         return sorted(used)
 
+    def boundaries(self, mesh: meshes.Mesh) -> list[fem.Boundary]:
+        built = []
+        for number, boundary in enumerate(self.boundary, 1):
+            with at(f"boundary[{number}].on"):
+                built.append(boundary.build(mesh))
+        return built
+
     def resolved(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
 
@@ -61,6 +70,9 @@ class Study(Table):
         new, old = (
             {k: v for k, v in s.resolved().items() if k not in _FREE_KEYS} for s in (self, stored)
         )
+        for tables in (new, old):
+            if tables["mesh"] and tables["mesh"]["file"]:  # its content counts, and not its name
+                tables["mesh"]["file"] = "a file"
         return next(_differences("", new, old), None)
 
     def _material_fields(self) -> Iterator[tuple[str, str, Range]]:
@@ -81,7 +93,10 @@ def read_study(data: Mapping[str, Any]) -> Study:
     if study.mesh is None:
         raise InputError("mesh: a study with a [material] needs a [mesh]")
     _check_references(study)
-    keep = sorted(set(study.output.keep or set(OUTPUTS) - {"material_stress"}))
+    oriented = study.mesh.tube or all(study.materials.frames.values())
+    keep = sorted(
+        {*(study.output.keep or (n for n in OUTPUTS if oriented or n != "material_stress"))}
+    )
     study = study.model_copy(
         update={
             "material": study.materials.resolved(),
@@ -122,12 +137,11 @@ def _check_references(study: Study) -> None:
             bounds(place := f"boundary[{number}].{key}", name)
             if study.fields[name].covariance:
                 raise InputError(f"{place}: a load is one number, but '{name}' has a covariance")
-    strength, key = study.failure.strength, "failure.strength"
-    if isinstance(strength, str):
-        strength = StrengthLine(field=strength, at_0=0, at_1=1)
-    if isinstance(strength, StrengthLine):
-        ends = sorted(float(strength.at(end)) for end in bounds(key, strength.field))
-        require(key, strength.field, Range(0, open=True), *ends)
+    for owner, rule in study.failure.strengths().items():
+        key = "failure.strength" if owner is None else f"failure.sets.{owner}.strength"
+        if isinstance(rule, StrengthLine):
+            ends = sorted(float(rule.at(end)) for end in bounds(key, rule.field))
+            require(key, rule.field, Range(0, open=True), *ends)
 
 
 def _resolve_surrogate(study: Study) -> Surrogate | None:
@@ -158,6 +172,10 @@ def _check_kept(study: Study) -> None:
         needs += [("surrogate.outputs", name) for name in study.surrogate.outputs or ()]
     for key, name in needs:
         if not {name, MEASURES[name].tensor} & set(study.kept):
+            if MEASURES[name].tensor == "material_stress" and not any(
+                study.materials.frames.values()
+            ):
+                raise InputError(f"{key}: '{name}' needs material axes; give [material] its axes")
             raise InputError(
                 f"{key}: '{name}' is not stored. Add '{name}' or '{MEASURES[name].tensor}' to "
                 f"output.keep, or choose one of {', '.join(study.kept)}"

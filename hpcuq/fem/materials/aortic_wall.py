@@ -2,9 +2,10 @@
 
 import math
 from functools import cache
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
+from numpy.polynomial import chebyshev, polynomial
 from pydantic import Field, field_validator, model_validator
 from scipy import special
 
@@ -27,6 +28,7 @@ from hpcuq.fem.parameters import (
 )
 
 Concentration = Annotated[float | str, Range(0, 200)]
+_NO_SERIES = np.zeros(1)
 _TINY = 1e-12  # keeps the normalising constants finite at zero concentration
 
 
@@ -58,7 +60,7 @@ class Elastin(Parameters):
 class AorticWall(Law):
     """Ψ = mu/2 (Ī1 − 3) + the fibres' energies, integrated over the directions with Ī4 > 1.
 
-    The material axes are circumferential, axial and radial. `directions` is "smooth", a product
+    The material axes are hoop, axial and radial. `directions` is "smooth", a product
     rule with `refine` times the default number of points each way, or "triangles", the published
     sum over that many spherical triangles.
     """
@@ -112,7 +114,8 @@ class AorticWall(Law):
             *(c1, c2, top, _elastin_peak(concentration), 2 * concentration),
         ]
         elastin_rule = band_rule(rings * self.refine, 16 * self.refine)
-        return Kernel(self.model, parameters, np.concatenate([collagen_rule, elastin_rule]))
+        series = _NO_SERIES if isinstance(e.c2, str) else _elastin_series(e.c2)
+        return Kernel(self.model, parameters, np.concatenate([collagen_rule, elastin_rule, series]))
 
     def _densities(self) -> tuple[float | str, ...]:
         c = self.collagen
@@ -144,6 +147,21 @@ def _elastin_peak(concentration: Value) -> Value:
     """−ln of the mean of exp(2 concentration cos²Θ) on the hemisphere."""
     root = np.sqrt(2 * concentration + _TINY)
     return -np.log(special.dawsn(root) / root) - root * root
+
+
+@cache
+def _elastin_series(c2: float) -> Array:
+    """1, then 16 powers of I − 2 for f'/(c1 (I − 1)) on [1, 3]; or 0 if they are not good to 1e-8."""
+
+    def exact(x: Any) -> Any:
+        return ((x + 2) ** (c2 / 2) - 1) / (2 * (x + 2) * (x + 1))
+
+    powers, x = (
+        chebyshev.cheb2poly(chebyshev.chebinterpolate(exact, 15)),
+        np.linspace(-0.999, 1, 200),
+    )
+    good = len(powers) == 16 and np.allclose(polynomial.polyval(x, powers), exact(x), 1e-8, 0)
+    return np.concatenate([[1], powers]) if good else _NO_SERIES
 
 
 @cache

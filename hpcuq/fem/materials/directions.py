@@ -13,9 +13,9 @@ def band_rule(rings: int, azimuths: int) -> Array:
     """Gauss points on [0, 1] and equal steps round the circle, as the C++ BandRule reads them."""
     nodes, weights = np.polynomial.legendre.leggauss(rings)
     phi = (np.arange(azimuths) + 0.5) * 2 * np.pi / azimuths
-    return np.concatenate(
-        [[rings, azimuths], (nodes + 1) / 2, weights / 2, np.cos(phi), np.sin(phi)]
-    )
+    x, y = np.cos(phi), np.sin(phi)
+    dyads = np.column_stack([x * x, y * y, np.ones(azimuths), x * y, y, x])
+    return np.concatenate([[rings, azimuths], (nodes + 1) / 2, weights / 2, dyads.ravel()])
 
 
 def spherical_triangles(divisions: int, parts: int = 1) -> tuple[Array, Array]:

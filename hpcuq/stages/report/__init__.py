@@ -9,12 +9,11 @@ from threadpoolctl import threadpool_limits
 from hpcuq import __version__
 from hpcuq.errors import RunError
 from hpcuq.report import Listing, Section, Table, render
-from hpcuq.report.maps import view_of
 from hpcuq.stages.assess import assess
 from hpcuq.stages.context import Context, duration
 from hpcuq.stages.report import stresses
 from hpcuq.stages.report.fields import add_fields
-from hpcuq.stages.report.findings import Findings
+from hpcuq.stages.report.findings import Findings, run_view
 from hpcuq.stages.runs import PRIOR, Run, open_run
 from hpcuq.stages.train import is_trained
 from hpcuq.store import Survey, files
@@ -47,7 +46,8 @@ def _report(run: Run, context: Context) -> dict[str, Any]:
             "seconds": seconds,
             "failure": [],
             "surrogate": None,
-        }
+        },
+        f"{survey.count:,} samples, seed {run.study.seed}. Units are those of the study.",
     )
     if lacking:
         findings.alerts.append(f"This report is not final, because {lacking}")
@@ -59,10 +59,11 @@ def _report(run: Run, context: Context) -> dict[str, Any]:
     findings.sections.append(_provenance(run, seconds))
 
     path = run.folder.path
-    lead = f"{survey.count:,} samples, seed {run.study.seed}. Units are those of the study."
     title = f"hpcuq report: {path.resolve().name}"
     files.write_json(path / "summary.json", findings.summary)
-    files.write_text(path / "report.html", render(title, lead, findings.alerts, findings.sections))
+    files.write_text(
+        path / "report.html", render(title, findings.lead, findings.alerts, findings.sections)
+    )
     for line in (*findings.alerts[bool(lacking) :], *findings.headlines):
         context.console.say(line)
     context.console.say(f"Report: {path / 'report.html'}")
@@ -86,7 +87,8 @@ def _lacking(run: Run, survey: Survey, name: str) -> RunError | None:
 def _add_solves(
     run: Run, survey: Survey, failures: dict[int, str], context: Context, findings: Findings
 ) -> None:
-    found, view = assess(run, survey), view_of(run.mesh)
+    found, view = assess(run, survey), run_view(run)
+    stresses.add_criterion(run, findings)
     stresses.add_rupture(run, found, view, findings)
     stresses.add_exceedance(run, found, view, findings)
     stresses.add_failures(failures, survey.count, findings)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from hpcuq.arrays import AXES
+from hpcuq.arrays import AXES, Array
 from hpcuq.report import Item, Picture, Section, charts
-from hpcuq.report.maps import Map, Sheet, View, cell_edges, maps, view_of
-from hpcuq.stages.report.findings import Findings
+from hpcuq.report.maps import Map, maps
+from hpcuq.report.views import Sheet, View, cell_edges
+from hpcuq.stages.report.findings import Findings, run_view
 from hpcuq.stages.runs import Run
 from hpcuq.store import Survey
 from hpcuq.study.fields import Grid
@@ -29,19 +30,21 @@ def add_fields(run: Run, survey: Survey, findings: Findings) -> None:
                 break
         items: list[Item] = []
         if table.covariance:
-            view = view_of(run.mesh) if run.study.mesh or not table.grid else _grid_view(table.grid)
-            pictures = [Map(f"sample {i}", v, scale=name) for i, v in enumerate(shown)]
+            grid = None if run.study.mesh else table.grid
+            view, index = _grid_view(grid) if grid else (run_view(run), slice(None))
+            pictures = [
+                Map(f"sample {i}", v.ravel()[index], scale=name) for i, v in enumerate(shown)
+            ]
             items.append(Picture.of(maps(view, pictures, 4), "The first realisations."))
         figure = charts.densities({"": {"": np.concatenate(pool)}}, name)
         items.append(Picture.of(figure, f"The values of {read:,} samples."))
         findings.sections.append(Section(f"Field {name}", items))
 
 
-def _grid_view(grid: Grid) -> View:
+def _grid_view(grid: Grid) -> tuple[View, Array]:
     shape, size = [*grid.shape, 1, 1][:3], [*grid.size, grid.size[0] / 4][:2]
     picks = [np.arange(0, n, -(-n // _MOST_PIXELS)) for n in shape[:2]]
-    sites = ((picks[0][:, None] * shape[1] + picks[1]) * shape[2])[None]
-    a, b = (
-        cell_edges(p * s / max(n - 1, 1), 0, s) for p, s, n in zip(picks, size, shape, strict=False)
-    )
-    return Sheet(sites, (a, b), (AXES[0], AXES[1]), "")
+    ticks = [p * s / max(n - 1, 1) for p, s, n in zip(picks, size, shape, strict=False)]
+    a, b = (cell_edges(t, 0, s) for t, s in zip(ticks, size, strict=True))
+    index = ((picks[0][:, None] * shape[1] + picks[1]) * shape[2]).ravel()
+    return Sheet(np.arange(len(index)), (a, b), (AXES[0], AXES[1]), "", size[1] / size[0]), index

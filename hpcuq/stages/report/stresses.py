@@ -5,8 +5,10 @@ from dataclasses import asdict
 
 import numpy as np
 
+from hpcuq.arrays import Array
 from hpcuq.report import Item, Picture, Section, Table, charts
-from hpcuq.report.maps import Map, View, maps
+from hpcuq.report.maps import Map, maps
+from hpcuq.report.views import View
 from hpcuq.risk import MEASURES, Estimate, Tally
 from hpcuq.stages.assess import Assessment
 from hpcuq.stages.report.findings import Findings
@@ -26,14 +28,43 @@ def _table(rows: list[tuple[str, str, str]], findings: Findings) -> Table:
     return Table(_HEADER, rows)
 
 
-def _where(view: View, tally: Tally, titles: list[str]) -> Picture:
-    total = len(tally.peaks)
+def _where(run: Run, view: View, tally: Tally, events: list[str]) -> Picture:
+    total, counted = len(tally.peaks), run.criterion.counted
     items = [
-        Map(title, counts / total, "magma_r", largest=True)
-        for title, counts in zip(titles[:6], tally.exceeded, strict=False)
+        Map(title, np.where(counted, counts / total, np.nan), "magma_r", largest=True)
+        for event, exceeded, origins in zip(events[:4], tally.exceeded, tally.origins, strict=False)
+        for title, counts in ((f"P({event})", exceeded), ("where it begins", origins))
     ]
-    caption = f"Where it is exceeded: the probability at each point (the largest {view.note})."
-    return Picture.of(maps(view, items, 3), caption)
+    caption = (
+        "The probability that it happens at a point, and that it happens there first, where the "
+        f"peak is (the largest {view.note})."
+    )
+    return Picture.of(maps(view, items, 2), caption)
+
+
+def _filled(run: Run, values: Array) -> Array:
+    """Values outside the margin -> all points, with NaN in the margin."""
+    everywhere = np.full(len(run.criterion.counted), np.nan)
+    everywhere[run.criterion.counted] = values
+    return everywhere
+
+
+def add_criterion(run: Run, findings: Findings) -> None:
+    criterion, name = run.criterion, run.study.failure.stress
+    findings.summary["criterion"] = {
+        "stress": name,
+        "radius": criterion.radius,
+        "margin": criterion.margin,
+        "excluded_volume": criterion.excluded_share,
+    }
+    text = f"Failure is judged by the {MEASURES[name].label}, {criterion}."
+    if criterion.radius or criterion.margin:
+        findings.headlines.append(text)
+    if criterion.margin:
+        text += (
+            " Nothing here tells whether it fails inside that margin, which is grey in the maps."
+        )
+    findings.lead += f" {text}"
 
 
 def add_rupture(run: Run, found: Assessment, view: View, findings: Findings) -> None:
@@ -50,7 +81,7 @@ def add_rupture(run: Run, found: Assessment, view: View, findings: Findings) -> 
         curve = charts.exceedance(tally.peaks, [1.0], f"{label} / strength")
         items += [
             Picture.of(curve, "Rupture is a ratio above 1, the dashed line."),
-            _where(view, tally, [f"P({label} > strength)"]),
+            _where(run, view, tally, [f"{label} > strength"]),
         ]
     findings.sections.append(Section("Rupture", items))
 
@@ -70,9 +101,9 @@ def add_exceedance(run: Run, found: Assessment, view: View, findings: Findings) 
     )
     if found.moments.count:
         curve = charts.exceedance(tally.peaks, failure.thresholds, label)
-        items.append(Picture.of(curve, "The exceedance curve. Dashed lines are the thresholds."))
+        items.append(Picture.of(curve, "The exceedance curve, with any thresholds dashed."))
         if pairs:
-            items.append(_where(view, tally, [f"P({label} > {x:g})" for x, _ in pairs]))
+            items.append(_where(run, view, tally, [f"{label} > {x:g}" for x, _ in pairs]))
     findings.sections.append(Section("Stress exceedance", items))
 
 
@@ -87,8 +118,8 @@ def add_stress(run: Run, found: Assessment, view: View, findings: Findings) -> N
     findings.summary["stress"] = {"measure": name, **numbers}
     text = [f"{value:.4g}" for value in numbers.values()]
     spread = [
-        Map(f"mean of {label}", moments.mean),
-        Map("standard deviation", moments.std, "cividis"),
+        Map(f"mean of {label}", _filled(run, moments.mean)),
+        Map("standard deviation", _filled(run, moments.std), "cividis"),
     ]
     series = {"at all points": {"": np.concatenate(found.pool)}, "largest in a sample": {"": peaks}}
     items: list[Item] = [
@@ -100,19 +131,22 @@ def add_stress(run: Run, found: Assessment, view: View, findings: Findings) -> N
             maps(view, spread, 2), f"Over the samples that converged, averaged {view.note}."
         ),
         Picture.of(charts.densities(series, label), f"Densities of {label}."),
-        _examples(found, view, label),
+        _examples(run, found, view, label),
     ]
     findings.sections.append(Section("Stress", items))
 
 
-def _examples(found: Assessment, view: View, label: str) -> Picture:
+def _examples(run: Run, found: Assessment, view: View, label: str) -> Picture:
     varying = [name for name, values in found.examples[0][1].items() if values.size > 1]
     items = [
         Map(f"{name}, sample {number}", fields[name], "cividis", name)
         for name in varying[:4]
         for number, fields, _ in found.examples
     ]
-    items += [Map(f"stress, sample {n}", stress, scale=" ") for n, _, stress in found.examples]
+    items += [
+        Map(f"stress, sample {n}", _filled(run, stress), scale=" ")
+        for n, _, stress in found.examples
+    ]
     caption = f"The first samples: their fields, and {label} below, averaged {view.note}."
     return Picture.of(maps(view, items, len(found.examples)), caption)
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from hpcuq.arrays import Array
 from hpcuq.report import Item, Picture, Section, Table, charts
-from hpcuq.report.maps import Map, View, maps
+from hpcuq.report.maps import Map, maps
+from hpcuq.report.views import View
 from hpcuq.risk import MEASURES
 from hpcuq.stages.context import Context, duration
 from hpcuq.stages.report.findings import Findings

@@ -1,0 +1,24 @@
+"""Time and memory of the tube as its unknowns grow tenfold, twice. Each size has its own process."""
+
+import resource
+from concurrent.futures import ProcessPoolExecutor
+
+from bench.common import draw, median_seconds, table, timed, tube_study
+
+
+def measure(cells: tuple[int, int]) -> tuple[str, ...]:
+    file = tube_study(*cells)
+    setup, solver = timed(file.solver)
+    each = median_seconds(solver.solve, draw(file, 5))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return f"{solver.assembly.mesh.points.size:,}", f"{setup:.3g}", f"{each:.3g}", f"{peak:.2g}"
+
+
+def main() -> None:
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        rows = list(pool.map(measure, [(25, 16), (80, 52), (256, 164)]))
+    table(("Unknowns", "Set-up, s", "One sample, s", "Peak memory, GB"), rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""The failure criterion on a mesh: which points count, how stress is averaged, and the strength."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from hpcuq.arrays import Array
+from hpcuq.errors import InputError, at
+from hpcuq.fem.supports import clamp_distance
+from hpcuq.mesh import Mesh
+from hpcuq.risk.averaging import averaging_matrix
+from hpcuq.study.results import StrengthLine
+from hpcuq.study.study import Study
+
+# Beside a clamp, in wall thicknesses. That is a length of the body, so refining does not move it.
+_MARGIN, _RADIUS = 2.0, 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Criterion:
+    mesh: Mesh
+    radius: float
+    margin: float
+    counted: Array  # (P,): outside the margin
+    groups: Array  # (P,): the same for points of one material and one strength
+    strengths: list[tuple[Array, StrengthLine | float]]  # points, and their strength
+
+    @cached_property
+    def _averaging(self) -> sparse.csr_array:
+        points, volumes = self.mesh.quadrature_points, self.mesh.quadrature_weights
+        # The margin is a group of its own, so that its singular stress reaches no counted point.
+        return averaging_matrix(points, volumes, 2 * self.groups + self.counted, self.radius)
+
+    @property
+    def excluded_share(self) -> float:
+        return float(np.average(~self.counted, weights=self.mesh.quadrature_weights))
+
+    def averaged(self, stress: Array) -> Array:
+        """(samples, P) -> (samples, P)."""
+        return (self._averaging @ stress.T).T.astype(stress.dtype) if self.radius else stress
+
+    def masked(self, values: Array) -> Array:
+        """−inf in the margin, so that it holds no peak."""
+        return values if self.counted.all() else np.where(self.counted, values, -np.inf)
+
+    def utilisation(self, stress: Array, field: Callable[[str], Array]) -> Array:
+        """Stress over strength. `field` gives a field's values, (samples, P), by its name."""
+        ratio = np.empty_like(stress)
+        for points, rule in self.strengths:
+            strength = (
+                rule.at(field(rule.field)[:, points]) if isinstance(rule, StrengthLine) else rule
+            )
+            ratio[:, points] = stress[:, points] / np.maximum(strength, 1e-20)
+        return ratio
+
+    def __str__(self) -> str:
+        averaged = f"averaged over a radius of {self.radius:.3g}" if self.radius else "not averaged"
+        if not self.margin:
+            return f"{averaged}, with no margin left out"
+        return (
+            f"{averaged}, leaving out a margin of {self.margin:.3g} around the supports "
+            f"({100 * self.excluded_share:.0f} % of the volume)"
+        )
+
+
+def criterion_of(study: Study, mesh: Mesh) -> Criterion:
+    failure, volumes = study.failure, mesh.quadrature_weights
+    boundaries = study.boundaries(mesh)
+    distance = clamp_distance(mesh, boundaries)
+    clamped = distance is not None
+    if distance is None:  # a stated margin then goes round the rollers
+        distance = clamp_distance(mesh, boundaries, rollers_too=bool(failure.margin))
+    radius, margin = failure.radius, failure.margin
+    if radius is None:
+        radius = _RADIUS * mesh.thickness if clamped else 0.0
+    if distance is None:
+        margin, counted = 0.0, np.ones(len(volumes), dtype=bool)
+    else:
+        if margin is None:  # a stocky body keeps at least half of its volume
+            half = np.quantile(distance, 0.5, weights=volumes, method="inverted_cdf")
+            margin = min(_MARGIN * mesh.thickness, float(half))
+        counted = distance >= margin * (1 - 1e-9)
+        if not counted.any():
+            raise InputError(f"failure.margin: {margin:g} leaves out the whole body")
+
+    per_element = len(volumes) // len(mesh.cells)
+    groups = study.materials.owners(mesh)
+    rules = study.failure.strengths()
+    strengths = []
+    if rules:
+        with at("failure"):
+            owners = mesh.partition(list(rules), "strength").repeat(per_element)
+        strengths = [(np.flatnonzero(owners == i), rule) for i, rule in enumerate(rules.values())]
+        groups = groups * len(rules) + owners[::per_element]
+    return Criterion(mesh, radius, margin, counted, groups.repeat(per_element), strengths)
