@@ -37,7 +37,7 @@ CASES = [
     (
         UNIFORM,
         '{ distribution = "uniform", low = 1 }',
-        "fields.xi: marginal: low (1) must be below",
+        "fields.xi.marginal: low (1) must be below",
     ),
     (UNIFORM, '{ distribution = "unifrom" }', "fields.xi.marginal: unknown distribution 'unifrom'"),
     (XMIN, "", "boundary: too few supports: the body is free to move along x"),

@@ -16,6 +16,7 @@ DEMOS = {
     "aortic-wall": "A degraded aortic wall under stretch: stresses, rupture and a surrogate",
     "aorta-tube": "A layered aorta under random pressure, collagen and strength",
     "compare-laws": "The neo-Hookean and the fibre model on the same degradation fields",
+    "random-fields": "The samplers and marginals side by side",
 }
 
 

@@ -13,27 +13,65 @@ from hpcuq.fields.fourier import Fourier, wave_numbers
 from hpcuq.fields.grid import Grid
 
 
-def circulant(covariance: Covariance, grid: Grid, tolerance: float) -> Fourier:
-    """Pads further until the covariance that the modes really give is within the tolerance."""
-    cells = np.array(grid.shape) - 1
-    extent = np.linalg.norm(np.linalg.inv(covariance.scaling(len(cells))), axis=0)
-    reach = np.ceil(covariance.reach(tolerance / 2) * extent / grid.spacing)
-    padding = np.minimum(reach, cells)
-    while True:
-        periods = [2 * fft.next_fast_len(math.ceil(n / 2), real=True) for n in cells + padding]
-        require_memory(
-            48.0 * math.prod(periods),
-            f"the padded grid of {' × '.join(map(str, periods))} points",
-            "use fewer points, a shorter length or a wider tolerance",
-        )
-        lags = [fft.fftfreq(m, 1 / (m * h)) for m, h in zip(periods, grid.spacing, strict=True)]
-        variance = fft.rfftn(covariance.on_lattice(lags), norm="forward").real.clip(min=0)
-        sampler = from_variances("circulant", covariance, grid, periods, variance, tolerance)
-        if sampler.error <= tolerance:
-            return sampler
-        if (padding >= 4 * reach).all():
-            raise InputError("the covariance is not positive definite on this grid")
-        padding = np.minimum(np.ceil(1.5 * padding), 4 * reach)
+def reach_in_cells(covariance: Covariance, grid: Grid, level: float) -> Array:
+    return np.ceil(covariance.reach(level) * covariance.extents(len(grid.shape)) / grid.spacing)
+
+
+def periods_for(grid: Grid, padding: Array) -> list[int]:
+    """Even lengths that FFTW is quick on."""
+    least = np.array(grid.shape) - 1 + padding
+    require_memory(
+        56.0 * math.prod(least),
+        f"the padded grid of {' × '.join(f'{n:.0f}' for n in least)} points",
+        "use fewer points, a wider tolerance or another sampler",
+    )
+    return [2 * fft.next_fast_len(math.ceil(n / 2), real=True) for n in least]
+
+
+def periodic_lags(grid: Grid, periods: Sequence[int]) -> list[Array]:
+    return [fft.fftfreq(m, 1 / (m * h)) for m, h in zip(periods, grid.spacing, strict=True)]
+
+
+def circulant(
+    covariance: Covariance, grid: Grid, tolerance: float, most: float = math.inf
+) -> Fourier | None:
+    """Pads further until the covariance that the modes really give is within the tolerance.
+
+    None if that would take a padded grid of more than `most` points.
+    """
+    cells, reach = np.array(grid.shape) - 1, reach_in_cells(covariance, grid, tolerance / 2)
+    padding = np.minimum(reach, np.ceil(1.25 * cells))
+    while np.prod(cells + padding) <= most:
+        periods = periods_for(grid, padding)
+        lags = [
+            _levelled(lag, size) if pad < far else lag
+            for lag, size, pad, far in zip(
+                periodic_lags(grid, periods), grid.size, padding, reach, strict=True
+            )
+        ]
+        variance = fft.rfftn(covariance.on_lattice(lags), norm="forward").real
+        # Dropping negative variances adds their sum to that of the field.
+        if -variance.sum(where=variance < 0) <= tolerance:
+            sampler = from_variances(
+                "circulant", covariance, grid, periods, variance.clip(min=0), tolerance
+            )
+            if sampler.error <= tolerance:
+                return sampler
+        if (padding >= 3 * reach).all():
+            raise InputError(
+                "the covariance is not positive definite on this grid, so no field has it"
+            )
+        padding = np.minimum(np.ceil(1.5 * padding), 3 * reach)
+    return None
+
+
+def _levelled(lags: Array, size: float) -> Array:
+    """Lags longer than the grid are free to choose. Letting them level off at half the period
+    removes the kink there, whose negative variances would need far more padding to fade.
+    """
+    spare = np.abs(lags).max() - size
+    beyond = np.maximum(np.abs(lags) - size, 0)
+    return lags - np.sign(lags) * beyond**2 / (2 * max(spare, 1e-12 * size))
 
 
 def from_variances(
@@ -45,21 +83,29 @@ def from_variances(
     tolerance: float,
 ) -> Fourier:
     """Drop the short waves that carry next to nothing, and measure the error of what is left."""
+    kept = significant_waves(periods, variance, tolerance / 100)
+    pruned = np.zeros_like(variance)
+    pruned[kept] = variance[kept]
+    error = error_on(grid, covariance, fft.irfftn(pruned, periods, norm="forward"))
+    return Fourier(method, grid.shape, periods, variance[kept], error)
+
+
+def significant_waves(periods: Sequence[int], variance: Array, loss: float) -> tuple[Array, ...]:
+    """The index of a box of long waves, outside which each axis holds at most `loss`."""
     kept = []
     for axis, period in enumerate(periods):
         along = variance.sum(axis=tuple(a for a in range(variance.ndim) if a != axis))
         k = np.arange(len(along))
         tail = np.bincount(np.minimum(k, period - k), along)[::-1].cumsum()[::-1]
-        highest = max(int((tail > tolerance / 100).sum()) - 1, 0)
-        places = wave_numbers(period, highest)
+        places = wave_numbers(period, max(int((tail > loss).sum()) - 1, 0))
         kept.append(places[places < len(along)])
-    pruned = np.zeros_like(variance)
-    pruned[np.ix_(*kept)] = variance[np.ix_(*kept)]
+    return np.ix_(*kept)
 
-    actual = fft.irfftn(pruned, periods, norm="forward")
+
+def error_on(grid: Grid, covariance: Covariance, periodic: Array) -> float:
+    """The largest difference from a periodic covariance, over all lags within the grid."""
     # c(−h) = c(h), so one axis needs no negative lags.
     steps = [np.arange(1 - n if axis else 0, n) for axis, n in enumerate(grid.shape)]
     wanted = covariance.on_lattice([s * h for s, h in zip(steps, grid.spacing, strict=True)])
-    wanted -= actual[np.ix_(*(s % m for s, m in zip(steps, periods, strict=True)))]
-    error = float(np.abs(wanted).max())
-    return Fourier(method, grid.shape, periods, variance[np.ix_(*kept)], error)
+    wanted -= periodic[np.ix_(*(s % m for s, m in zip(steps, periodic.shape, strict=True)))]
+    return float(np.abs(wanted).max())

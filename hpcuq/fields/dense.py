@@ -1,14 +1,16 @@
 """Sampling at any points, by a factor of their covariance matrix."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import linalg
 from scipy.spatial.distance import cdist
 
+from hpcuq import lowrank
 from hpcuq.arrays import Array
 from hpcuq.errors import InputError, require_memory
 from hpcuq.fields.covariance import Covariance
 from hpcuq.fields.sampler import Sampler
-from hpcuq.lowrank import pivoted_cholesky
 
 
 class Factored(Sampler):
@@ -22,27 +24,52 @@ class Factored(Sampler):
         return normals @ self.factor
 
 
+def matrix(covariance: Covariance, first: Array, second: Array) -> Array:
+    """The covariance of each of the first points with each of the second."""
+    return covariance.profile(cdist(covariance.scaled(first), covariance.scaled(second)))
+
+
+def _columns(covariance: Covariance, points: Array) -> Callable[[int], Array]:
+    scaled = covariance.scaled(points)
+    return lambda i: covariance.profile(cdist(scaled[i : i + 1], scaled)[0])
+
+
+def affordable_rank(points: int) -> int:
+    """The rank of a factor of 2 GB, or one that takes minutes to find."""
+    return max(1, min(points, 250_000_000 // points, 4000))
+
+
 def low_rank(covariance: Covariance, points: Array, tolerance: float, max_rank: int) -> Factored:
     """Pivoted Cholesky, which never forms the matrix. Its error may exceed the tolerance."""
-    scaled = points @ covariance.scaling(points.shape[1])
-
-    def column(i: int) -> Array:
-        return covariance.profile(cdist(scaled[i : i + 1], scaled)[0])
-
-    return Factored(
-        "low-rank", *pivoted_cholesky(column, np.ones(len(points)), tolerance, max_rank)
+    diagonal = np.ones(len(points))
+    factor, residual = lowrank.pivoted_cholesky(
+        _columns(covariance, points), diagonal, tolerance, max_rank
     )
+    return Factored("low-rank", factor, float(residual.max()))
+
+
+def karhunen_loeve(
+    covariance: Covariance, points: Array, weights: Array, energy: float
+) -> Factored:
+    """The fewest modes that hold the share `energy` of the variance, summed with `weights`."""
+    diagonal, most = np.ones(len(points)), affordable_rank(len(points))
+    variances, modes = lowrank.karhunen_loeve(
+        _columns(covariance, points), diagonal, weights, energy, most
+    )
+    modes *= np.sqrt(variances)[:, None]
+    return Factored("karhunen-loeve", modes, float(1 - np.einsum("ij,ij->j", modes, modes).min()))
 
 
 def dense(covariance: Covariance, points: Array, tolerance: float) -> Factored:
     """Cholesky's factor of the whole matrix. A small nugget lets it pass when that is singular."""
     n = len(points)
-    require_memory(32.0 * n * n, f"the covariance matrix of {n:,} points", "use a grid")
-    scaled = points @ covariance.scaling(points.shape[1])
-    nugget = min(1e-9, tolerance)
-    matrix = (1 - nugget) * covariance.profile(cdist(scaled, scaled))
-    np.fill_diagonal(matrix, 1)
-    try:
-        return Factored("dense", linalg.cholesky(matrix.T, overwrite_a=True), nugget)
-    except linalg.LinAlgError:
-        raise InputError("the covariance is not positive definite on these points") from None
+    require_memory(32.0 * n * n, f"the covariance matrix of {n:,} points", "use another sampler")
+    full = matrix(covariance, points, points)
+    for nugget in sorted({min(1e-9, tolerance), min(1e-6, tolerance), tolerance}):
+        shrunk = (1 - nugget) * full
+        np.fill_diagonal(shrunk, 1)
+        try:
+            return Factored("dense", linalg.cholesky(shrunk.T, overwrite_a=True), nugget)
+        except linalg.LinAlgError:
+            continue
+    raise InputError(lowrank.NOT_POSITIVE)

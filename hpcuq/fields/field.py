@@ -38,5 +38,5 @@ class RandomField:
 
 def effective_length(covariance: Covariance, marginal: Marginal) -> float:
     """Where the final field's correlation falls to 1/e, in units of the covariance's length."""
-    r = np.linspace(0, covariance.reach(0.1), 2000)
+    r = np.linspace(0, covariance.reach(0.1), 4000)
     return float(r[np.argmax(marginal.correlation(covariance.profile(r)) < np.exp(-1))])

@@ -50,8 +50,8 @@ class Fourier(Sampler):
         pairs = np.asarray(normals, dtype=np.float32).reshape(self.amplitude.size, 2)
         return self._synthesise(lambda start, count: pairs[start : start + count])
 
-    def draw(self, rng: np.random.Generator) -> Array:
-        key = rng.integers(2**64, size=2, dtype=np.uint64)
+    def draw(self, rng: np.random.Generator | int | None = None) -> Array:
+        key = np.random.default_rng(rng).integers(2**64, size=2, dtype=np.uint64)
 
         def fresh(start: int, count: int) -> Array:
             pairs = np.empty((count, 2), dtype=np.float32)

@@ -3,13 +3,17 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from hpcuq.arrays import Array
 from hpcuq.errors import InputError
+
+_NORMALS = np.linspace(-8, 8, 16_001)
 
 
 class Marginal(ABC):
@@ -20,12 +24,27 @@ class Marginal(ABC):
         """How many independent Gaussian fields go in."""
         return 1
 
+    @property
+    def monotone(self) -> bool:
+        """Whether the field is `translate` of one Gaussian field."""
+        return True
+
     @abstractmethod
     def translate(self, g: Array) -> Array:
         """F⁻¹(Φ(g))."""
 
     def __call__(self, *g: Array) -> Array:
         return self.translate(*g)
+
+    def invert(self, values: Array) -> Array:
+        """The g that translates to each value; ±inf outside the distribution's range."""
+        table = self.translate(np.array([-8.0, 8.0]))
+        below, above = np.full(np.shape(values), -8.0), np.full(np.shape(values), 8.0)
+        for _ in range(60):
+            middle = (below + above) / 2
+            low = self.translate(middle) < values
+            below, above = np.where(low, middle, below), np.where(low, above, middle)
+        return np.where(values <= table[0], -np.inf, np.where(values >= table[-1], np.inf, above))
 
     @property
     def median(self) -> float:
@@ -39,13 +58,22 @@ class Marginal(ABC):
 
     def correlation(self, rho: Array) -> Array:
         """The correlation of the field where that of its Gaussians is `rho`: Mehler's series."""
-        g = np.linspace(-8, 8, 4001)
-        weighted = self.translate(g) * np.exp(-g * g / 2)
+        g, values = _NORMALS, self.translate(_NORMALS)
+        density = np.exp(-g * g / 2) * (g[1] - g[0]) / math.sqrt(2 * math.pi)
+        values = values - density @ values
         previous, hermite, power = np.ones_like(g), g, [0.0]
-        for k in range(1, 60):
-            power.append(float(weighted @ hermite) ** 2)
-            previous, hermite = hermite, (g * hermite - np.sqrt(k) * previous) / np.sqrt(k + 1)
+        for k in range(1, 80):
+            power.append(float(density @ (values * hermite)) ** 2)
+            previous, hermite = hermite, (g * hermite - math.sqrt(k) * previous) / math.sqrt(k + 1)
+        variance = density @ values**2
+        power.append(max(variance - sum(power), 0))  # the rest matters only near ρ = 1
         return np.polynomial.polynomial.polyval(rho, np.array(power) / sum(power))
+
+
+def _require_positive(**parameters: float) -> None:
+    for name, value in parameters.items():
+        if not value > 0:
+            raise InputError(f"{name} must be above 0, not {value:g}")
 
 
 @dataclass(frozen=True)
@@ -54,11 +82,16 @@ class Normal(Marginal):
     std: float = 1.0
 
     def __post_init__(self) -> None:
-        if not self.std > 0:
-            raise InputError(f"std must be above 0, not {self.std:g}")
+        _require_positive(std=self.std)
 
     def translate(self, g: Array) -> Array:
         return g if (self.mean, self.std) == (0, 1) else self.mean + self.std * g
+
+    def invert(self, values: Array) -> Array:
+        return (values - self.mean) / self.std
+
+    def correlation(self, rho: Array) -> Array:
+        return rho
 
 
 @dataclass(frozen=True)
@@ -69,8 +102,7 @@ class Lognormal(Marginal):
     std: float
 
     def __post_init__(self) -> None:
-        if not min(self.mean, self.std) > 0:
-            raise InputError("a lognormal's mean and std must be above 0")
+        _require_positive(mean=self.mean, std=self.std)
 
     @property
     def log_variance(self) -> float:
@@ -83,36 +115,165 @@ class Lognormal(Marginal):
         return np.expm1(self.log_variance * rho) / math.expm1(self.log_variance)
 
 
-@dataclass(frozen=True)
-class Uniform(Marginal):
-    """Φ(G) by translation, or (G1² + G2²)/(G1² + G2² + G3² + G4²), scaled to [low, high]."""
+class _Tabulated(Marginal):
+    """A quantile function that is too slow for millions of values is interpolated, to about 1e-7."""
 
+    @abstractmethod
+    def quantile(self, below: Array, above: Array) -> Array:
+        """The value with these two shares of the distribution on either side."""
+
+    @cached_property
+    def _table(self) -> Array:
+        return self.quantile(special.ndtr(_NORMALS), special.ndtr(-_NORMALS))
+
+    def translate(self, g: Array) -> Array:
+        place = (np.clip(g, -8, 8, dtype=float) + 8) * ((len(_NORMALS) - 1) / 16)
+        i = np.minimum(place.astype(np.intp), len(_NORMALS) - 2)
+        return self._table[i] + (place - i) * (self._table[i + 1] - self._table[i])
+
+
+def _halves(name: str, value: float) -> int:
+    if 2 * value != round(2 * value) or value > 50:
+        raise InputError(
+            f"this construction needs {name} to be a multiple of 0.5 up to 50, not {value:g}"
+        )
+    return round(2 * value)
+
+
+def _squares(g: tuple[Array, ...]) -> Array:
+    total = g[0] * g[0]
+    for other in g[1:]:
+        total += other * other
+    return total
+
+
+@dataclass(frozen=True)
+class Gamma(_Tabulated):
+    """By translation, or as scale/2 times the sum of 2 · shape squared Gaussian fields."""
+
+    shape: float
+    scale: float = 1.0
+    construction: Literal["translation", "sum-of-squares"] = "translation"
+
+    def __post_init__(self) -> None:
+        _require_positive(shape=self.shape, scale=self.scale, fields=self.gaussians)
+
+    @property
+    def monotone(self) -> bool:
+        return self.construction == "translation"
+
+    @property
+    def gaussians(self) -> int:
+        return 1 if self.monotone else _halves("shape", self.shape)
+
+    def quantile(self, below: Array, above: Array) -> Array:
+        low, high = special.gammaincinv(self.shape, below), special.gammainccinv(self.shape, above)
+        return self.scale * np.where(below < 0.5, low, high)
+
+    def __call__(self, *g: Array) -> Array:
+        return self.translate(*g) if self.monotone else self.scale / 2 * _squares(g)
+
+    def correlation(self, rho: Array) -> Array:
+        return super().correlation(rho) if self.monotone else rho**2
+
+
+@dataclass(frozen=True)
+class Beta(_Tabulated):
+    """On [low, high]: by translation, or as X/(X + Y) for Gamma fields of the shapes a and b."""
+
+    a: float
+    b: float
     low: float = 0.0
     high: float = 1.0
     construction: Literal["translation", "gamma-ratio"] = "translation"
 
     def __post_init__(self) -> None:
+        _require_positive(a=self.a, b=self.b, fields=self.gaussians)
         if not self.low < self.high:
             raise InputError(f"low ({self.low:g}) must be below high ({self.high:g})")
 
     @property
+    def monotone(self) -> bool:
+        return self.construction == "translation"
+
+    @property
     def gaussians(self) -> int:
-        return 4 if self.construction == "gamma-ratio" else 1
+        return 1 if self.monotone else _halves("a", self.a) + _halves("b", self.b)
 
     @property
     def bounds(self) -> tuple[float, float]:
         return self.low, self.high
 
+    def quantile(self, below: Array, above: Array) -> Array:
+        return self.low + (self.high - self.low) * special.betaincinv(self.a, self.b, below)
+
+    def __call__(self, *g: Array) -> Array:
+        if self.monotone:
+            return self.translate(*g)
+        share, rest = _squares(g[: round(2 * self.a)]), _squares(g[round(2 * self.a) :])
+        rest += share
+        share /= rest
+        return share if self.bounds == (0, 1) else self.low + (self.high - self.low) * share
+
+    def correlation(self, rho: Array) -> Array:
+        if self.monotone:
+            return super().correlation(rho)
+        squared = np.minimum(rho**2, 1 - 1e-12)
+        return 1 - (1 - squared) * special.hyp2f1(1, 1, self.a + self.b + 1, squared)
+
+
+class Uniform(Beta):
+    """Beta(1, 1): Φ(G) by translation, or (G1² + G2²)/(G1² + G2² + G3² + G4²)."""
+
+    def __init__(
+        self,
+        low: float = 0.0,
+        high: float = 1.0,
+        construction: Literal["translation", "gamma-ratio"] = "translation",
+    ) -> None:
+        super().__init__(1, 1, low, high, construction)
+
     def translate(self, g: Array) -> Array:
         return self.low + (self.high - self.low) * special.ndtr(g)
 
-    def __call__(self, *g: Array) -> Array:
-        if self.construction == "translation":
-            return self.translate(*g)
-        part = g[0] * g[0] + g[1] * g[1]
-        return self.low + (self.high - self.low) * (part / (part + g[2] * g[2] + g[3] * g[3]))
-
     def correlation(self, rho: Array) -> Array:
-        if self.construction == "translation":
-            return 6 / np.pi * np.arcsin(rho / 2)
-        return 1 - (1 - rho**2) * special.hyp2f1(1, 1, 3, rho**2)
+        return 6 / np.pi * np.arcsin(rho / 2) if self.monotone else super().correlation(rho)
+
+
+class Translation(_Tabulated):
+    """To a frozen continuous SciPy distribution, such as scipy.stats.weibull_min(2, scale=5)."""
+
+    def __init__(self, distribution: Any) -> None:
+        self.distribution = distribution
+        if not hasattr(distribution, "pdf"):
+            raise InputError("the distribution must be a continuous one")
+        if not np.isfinite(self._table).all():
+            raise InputError("the distribution's parameters are outside their range")
+
+    def quantile(self, below: Array, above: Array) -> Array:
+        """Solved for at fewer points, since some of SciPy's distributions take milliseconds for one."""
+        from scipy.interpolate import PchipInterpolator  # slow to import
+
+        g, below, above = _NORMALS[::10], below[::10], above[::10]
+        values = np.concatenate(
+            [self.distribution.ppf(below[g < 0]), self.distribution.isf(above[g >= 0])]
+        )
+        known = np.isfinite(values)
+        if not known[np.abs(g) <= 6].all():
+            return np.full(len(_NORMALS), np.nan)
+        return PchipInterpolator(g[known], values[known])(
+            np.clip(_NORMALS, g[known][0], g[known][-1])
+        )
+
+
+class Empirical(Marginal):
+    """To measured values, interpolated between them. It never leaves their range."""
+
+    def __init__(self, values: ArrayLike) -> None:
+        self.values = np.sort(np.asarray(values, dtype=float).ravel())
+        if len(self.values) < 2 or not np.isfinite(self.values).all() or not np.ptp(self.values):
+            raise InputError("a measured sample needs at least two different values, all finite")
+
+    def translate(self, g: Array) -> Array:
+        shares = (np.arange(len(self.values)) + 0.5) / len(self.values)
+        return np.interp(special.ndtr(g), shares, self.values)

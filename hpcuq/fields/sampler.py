@@ -1,14 +1,19 @@
 """What every sampler of Gaussian fields provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
 from hpcuq.arrays import Array
+from hpcuq.fields.covariance import Covariance
 
 
 class Sampler(ABC):
-    """A linear map from `size` standard normals to a field of zero mean and unit variance."""
+    """A map from `size` standard normals to a field of zero mean and unit variance.
+
+    It is linear, unless it has random phases.
+    """
 
     method: str
     size: int
@@ -19,8 +24,8 @@ class Sampler(ABC):
     def __call__(self, normals: Array) -> Array:
         """(size,) -> shape."""
 
-    def draw(self, rng: np.random.Generator) -> Array:
-        return self(rng.standard_normal(self.size))
+    def draw(self, rng: np.random.Generator | int | None = None) -> Array:
+        return self(np.random.default_rng(rng).standard_normal(self.size))
 
 
 class Constant(Sampler):
@@ -32,16 +37,56 @@ class Constant(Sampler):
         return normals
 
 
-class ReadOff(Sampler):
-    """Another sampler's values at the flat positions `index`."""
+class Mapped(Sampler):
+    """A linear function of another sampler's field."""
 
-    def __init__(self, source: Sampler, index: Array, error: float = 0.0) -> None:
-        self.source, self.index = source, index
-        self.method, self.size, self.shape = source.method, source.size, index.shape
-        self.error = source.error + error
+    def __init__(
+        self,
+        source: Sampler,
+        function: Callable[[Array], Array],
+        shape: tuple[int, ...],
+        error: float = 0.0,
+    ) -> None:
+        self.source, self.function, self.shape = source, function, shape
+        self.method, self.size, self.error = source.method, source.size, source.error + error
 
     def __call__(self, normals: Array) -> Array:
-        return self.source(normals).take(self.index)
+        return self.function(self.source(normals))
 
-    def draw(self, rng: np.random.Generator) -> Array:
-        return self.source.draw(rng).take(self.index)
+    def draw(self, rng: np.random.Generator | int | None = None) -> Array:
+        return self.function(self.source.draw(rng))
+
+
+def read_off(source: Sampler, index: Array, error: float = 0.0) -> Sampler:
+    """The values at the flat positions `index`."""
+    return Mapped(source, lambda values: values.take(index), index.shape, error)
+
+
+class RandomPhases(Sampler):
+    """Fixes the amplitude of each wave, whose cosine and sine a pair of normals multiplies.
+
+    The covariance stays, but the field is Gaussian only if many waves matter.
+    """
+
+    def __init__(self, source: Sampler) -> None:
+        self.source, self.method = source, f"{source.method} with random phases"
+        self.size, self.shape, self.error = source.size, source.shape, source.error
+
+    def __call__(self, normals: Array) -> Array:
+        pairs = normals.reshape(-1, 2)
+        radius = np.maximum(np.hypot(pairs[:, :1], pairs[:, 1:]), 1e-300)
+        return self.source((np.sqrt(2) * pairs / radius).ravel())
+
+
+def probed_error(covariance: Covariance, points: Array, columns: Callable[[Array], Array]) -> float:
+    """The largest error in 24 whole columns of a sampler's covariance, where all would cost too much.
+
+    `columns` takes point numbers (m,) and gives (n, m). The probes include the outermost points.
+    """
+    spread = np.random.default_rng(0).choice(len(points), min(len(points), 24), replace=False)
+    probes = np.concatenate([points.argmin(axis=0), points.argmax(axis=0), spread])[:24]
+    actual = columns(probes).T
+    return max(
+        float(np.abs(a - covariance(points - points[i])).max())
+        for i, a in zip(probes, actual, strict=True)
+    )

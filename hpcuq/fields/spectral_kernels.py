@@ -1,15 +1,14 @@
 """Numba loops around the FFTs: normal variates, spectra and transposition."""
 
-import numba
 import numpy as np
 
 from hpcuq.arrays import Array
+from hpcuq.fields.jit import kernel
 
-_kernel = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
 _u, _f = np.uint64, np.float32
 
 
-@_kernel
+@kernel
 def fill_normals(out: Array, start: int, key: Array) -> None:
     """Fill `out` (n, 2) with the pairs of standard normals numbered from `start`.
 
@@ -43,7 +42,7 @@ def fill_normals(out: Array, start: int, key: Array) -> None:
         flat[2 * i + 1] = radius * _f(2) * sin * cos
 
 
-@_kernel
+@kernel
 def scale(pairs: Array, amplitude: Array, out: Array) -> None:
     """out = amplitude · pairs, for flat arrays whose pairs are real and imaginary parts."""
     for i in range(len(amplitude)):
@@ -51,7 +50,7 @@ def scale(pairs: Array, amplitude: Array, out: Array) -> None:
         out[2 * i + 1] = amplitude[i] * pairs[2 * i + 1]
 
 
-@_kernel
+@kernel
 def store_transposed(block: Array, rows: int, out: Array, first: int) -> None:
     """out[:, first : first + rows] = the transpose of block[:rows, : len(out)]."""
     for j in range(len(out)):

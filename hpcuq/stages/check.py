@@ -12,8 +12,6 @@ from hpcuq.arrays import AXES
 from hpcuq.errors import RunError
 from hpcuq.fem.boundary import faces_at, nodes_at
 from hpcuq.fem.supports import is_clamp
-from hpcuq.fields import RandomField
-from hpcuq.fields.field import effective_length
 from hpcuq.mesh import Mesh
 from hpcuq.risk import MEASURES
 from hpcuq.stages.context import Context, duration
@@ -41,8 +39,8 @@ def _check(file: StudyFile, context: Context, workers: int) -> None:
         _describe_mesh(file.mesh, say)
     if simulation.solver:
         _describe_model(file, simulation.solver.assembly, say)
-    for name, field in simulation.fields.items():
-        _describe_field(file, name, field, say)
+    for name, note in file.field_notes().items():
+        _describe_field(file, name, note, say)
 
     samples: list[tuple[float, str | None]] = []
     start = time.perf_counter()
@@ -105,24 +103,19 @@ def _describe_model(file: StudyFile, assembly: fem.Assembly, say: Say) -> None:
     say(f"Failure: {MEASURES[study.failure.stress].label}, {criterion_of(study, mesh)}")
 
 
-def _describe_field(file: StudyFile, name: str, field: RandomField, say: Say) -> None:
+def _describe_field(file: StudyFile, name: str, note: str, say: Say) -> None:
     table = file.study.fields[name]
+    say(f"Field {name}: {table.marginal.distribution}; {note}")
     if table.covariance is None:
-        say(f"Field {name}: one {table.marginal.distribution} number")
         return
-    covariance = table.covariance.build()
-    factor = effective_length(covariance, field.marginal)
-    lengths = ", ".join(f"{factor * x:.3g}" for x in np.atleast_1d(covariance.length))
-    say(
-        f"Field {name}: {table.marginal.distribution}, correlation 1/e at {lengths}; "
-        f"sampler '{field.sampler.method}', covariance error {field.sampler.error:.1g}"
-    )
+    lengths = table.lengths()
+    say(f"  Its correlation falls to 1/e at {', '.join(f'{x:.3g}' for x in lengths)}")
     if file.mesh:
-        points = table.coordinates(file.mesh.points)
-        scaled = points @ covariance.scaling(points.shape[1]) / factor
+        scaled = table.model.scaled(table.coordinates(file.mesh.points))
         size = np.quantile(np.ptp(scaled[file.mesh.cells], axis=1).max(axis=1), 0.9)
-        if size > 0.5:
+        across = lengths[0] / np.atleast_1d(table.model.length)[0] / size
+        if across < 2:
             say(
-                f"  Warning: the mesh cannot resolve {name}. It has {1 / size:.2g} elements to a "
+                f"  Warning: the mesh cannot resolve {name}. It has {across:.2g} elements to a "
                 "correlation length, and stress peaks need at least 2"
             )

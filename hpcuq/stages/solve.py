@@ -116,12 +116,15 @@ def fill(file: StudyFile, out: Path, context: Context, solving: bool) -> Run:
     simulation = Simulation.of(file, solving)
     run = world.on_root(lambda: start_run(file, out))
 
-    samples, versions = run.folder.samples(name), software() | {"kernels": fem.instruction_set}
+    samples, notes = run.folder.samples(name), file.field_notes()
+    about = {"software": software() | {"kernels": fem.instruction_set}, "fields": notes}
+    for field, note in notes.items():
+        console.say(f"Field {field}: {note}")
     total, stored = ranges.count(share), ranges.count(share) - ranges.count(todo)
     failures: list[int] = []
 
     def save(first: int, finished: list[Sample]) -> None:
-        samples.write(first, finished, versions)
+        samples.write(first, finished, about)
         failures.append(sum(s.failure is not None for s in finished))
 
     with console.progress("Solving" if solving else "Drawing fields", total, stored) as show:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -36,13 +37,13 @@ class SampleSet:
     folder: Path
     key: str  # ties each chunk to its run and its set
 
-    def write(self, first: int, samples: Sequence[Sample], software: Mapping[str, str]) -> None:
+    def write(self, first: int, samples: Sequence[Sample], about: Mapping[str, Any]) -> None:
         arrays = {name: np.stack([s.arrays[name] for s in samples]) for name in samples[0].arrays}
         arrays["converged"] = np.array([s.failure is None for s in samples])
         notes = {
             "failures": {first + i: s.failure for i, s in enumerate(samples) if s.failure},
             "seconds": {k: sum(s.seconds[k] for s in samples) for k in samples[0].seconds},
-            "software": software,
+            **about,
         }
         self.folder.mkdir(parents=True, exist_ok=True)
         path = self.folder / f"{first:09}-{first + len(samples) - 1:09}.h5"
@@ -97,6 +98,11 @@ class Survey:
         with files.open_hdf5(self.intact[0].path) as file:
             groups = [group for group in ("fields", "outputs") if group in file]
             return {f"{g}/{n}": d.shape[1:] for g in groups for n, d in file[g].items()}
+
+    def notes(self) -> dict[str, Any]:
+        """Those of the first chunk."""
+        with files.open_hdf5(self.intact[0].path) as file:
+            return files.read_notes(file)
 
     def accounts(self) -> tuple[dict[int, str], dict[str, float]]:
         """Why each failed sample failed, and the seconds that the samples took, by stage."""

@@ -1,62 +1,55 @@
 """The [fields.NAME] tables, and the random fields that they describe."""
 
-from typing import Annotated, Literal, Self
+from dataclasses import replace
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from hpcuq import fields
 from hpcuq.arrays import AXES, Array
 from hpcuq.errors import InputError, at
-from hpcuq.fields.choose import TOLERANCE
-from hpcuq.fields.sampler import Constant, ReadOff
+from hpcuq.fields import choose
+from hpcuq.fields.sampler import Constant, read_off
 from hpcuq.mesh import Mesh
+from hpcuq.study.formula import read_formula
+from hpcuq.study.marginals import Marginal, Normal
 from hpcuq.tables import Table
-
-_MODELS = {"squared-exponential": fields.SquaredExponential, "exponential": fields.Exponential}
 
 
 class Covariance(Table):
-    model: Literal["squared-exponential", "exponential"]
+    model: Literal["squared-exponential", "exponential", "matern", "function", "spectrum"]
     length: PositiveFloat | list[PositiveFloat]
     axes: list[Literal["x", "y", "z"]] | None = Field(None, min_length=1)
+    rotation: float | list[float] | None = None
+    nu: PositiveFloat | None = None
+    formula: str | None = Field(None, max_length=300)
+    of: Literal["gaussian", "field"] = "gaussian"
 
     @model_validator(mode="after")
-    def _distinct_axes(self) -> Self:
+    def _consistent(self) -> Self:
         if self.axes and len(set(self.axes)) < len(self.axes):
             raise ValueError("axes names an axis twice")
+        for key, models in (("nu", ["matern"]), ("formula", ["function", "spectrum"])):
+            if (getattr(self, key) is None) == (self.model in models):
+                raise ValueError(
+                    f"the model '{self.model}' {'needs' if self.model in models else 'takes no'} {key}"
+                )
         return self
 
-    def build(self) -> fields.Covariance:
-        return _MODELS[self.model](self.length)
-
-
-class Normal(Table):
-    distribution: Literal["normal"] = "normal"
-    mean: float = 0.0
-    std: PositiveFloat = 1.0
-
-    def build(self) -> fields.Marginal:
-        return fields.Normal(self.mean, self.std)
-
-
-class Lognormal(Table):
-    distribution: Literal["lognormal"]
-    mean: PositiveFloat
-    std: PositiveFloat
-
-    def build(self) -> fields.Marginal:
-        return fields.Lognormal(self.mean, self.std)
-
-
-class Uniform(Table):
-    distribution: Literal["uniform"]
-    low: float = 0.0
-    high: float = 1.0
-    construction: Literal["translation", "gamma-ratio"] = "translation"
-
-    def build(self) -> fields.Marginal:
-        return fields.Uniform(self.low, self.high, self.construction)
+    def build(self, dimensions: int) -> fields.Covariance:
+        length, formula, turn = self.length, self.formula or "", self.rotation
+        match self.model:
+            case "squared-exponential":
+                return fields.SquaredExponential(length, rotation=turn)
+            case "function":
+                return fields.Function(length, read_formula(formula, "r"), rotation=turn)
+            case "spectrum":
+                return fields.Spectrum(
+                    length, read_formula(formula, "k"), dimensions, rotation=turn
+                )
+        return fields.Matern(length, self.nu or 0.5, rotation=turn)
 
 
 class Grid(Table):
@@ -67,42 +60,117 @@ class Grid(Table):
         return fields.Grid(self.shape, self.size)
 
 
+class Measurement(Table):
+    at: list[float] = Field(min_length=1, max_length=3)
+    value: float
+    noise: NonNegativeFloat = 0.0
+
+
 class RandomField(Table):
     covariance: Covariance | None = None
-    marginal: Normal | Lognormal | Uniform = Field(Normal(), discriminator="distribution")
+    marginal: Marginal = Normal()
     grid: Grid | None = None
-    tolerance: float = Field(TOLERANCE, ge=1e-8, le=0.1)
+    sampler: choose.Method = "auto"
+    tolerance: float | None = Field(None, ge=1e-7, le=1)
+    random_phases: bool = False
+    energy: float = Field(0.99, gt=0, le=0.999999)
+    given: list[Measurement] = []
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        with at("marginal"):
-            self.marginal.build()
+        if not self.covariance and (self.grid or self.given or self.sampler != "auto"):
+            raise ValueError(
+                "a grid, a sampler or given values need a covariance; without one a field is one number"
+            )
         if self.grid:
-            if not self.covariance:
-                raise ValueError("a grid needs a covariance; without one a field is one number")
             with at("grid"):
                 self.grid.build()
+        if self.is_matched and (
+            not self.grid or self.given or self.sampler != "auto" or self.random_phases
+        ):
+            raise ValueError(
+                "covariance.of = 'field' needs a grid, and takes no sampler or given values"
+            )
         return self
+
+    @property
+    def is_matched(self) -> bool:
+        """Whether the covariance is that of the final field."""
+        return self.covariance is not None and self.covariance.of == "field"
+
+    @cached_property
+    def distribution(self) -> fields.Marginal:
+        return self.marginal.build()
+
+    @cached_property
+    def model(self) -> fields.Covariance:
+        assert self.covariance is not None
+        dimensions = len(self.grid.shape if self.grid else self.covariance.axes or AXES)
+        with at("covariance"):
+            return self.covariance.build(dimensions)
+
+    def correlation(self, r: Array) -> Array:
+        """That of the final field, at distances in units of the length."""
+        rho = self.model.profile(r)
+        return rho if self.is_matched else self.distribution.correlation(rho)
+
+    def lengths(self) -> Array:
+        """Where the final field's correlation falls to 1/e, along each of the covariance's axes."""
+        marginal = fields.Normal() if self.is_matched else self.distribution
+        return fields.effective_length(self.model, marginal) * np.atleast_1d(self.model.length)
 
     def coordinates(self, points: Array) -> Array:
         """The columns of `points` along which the field varies."""
         axes = self.covariance.axes if self.covariance else None
         return points[:, [AXES.index(axis) for axis in axes or AXES]]
 
-    def sampler(self, mesh: Mesh | None) -> fields.Sampler:
-        """Values are (P,) on a mesh, the grid's shape without one, or (1,) for one number."""
-        if self.covariance is None:
-            return Constant()
-        covariance = self.covariance.build()
-        if mesh is None:
-            if self.grid is None:
-                raise InputError("a field in a study with no [mesh] needs a grid")
-            return fields.gaussian(covariance, self.grid.build(), self.tolerance)
-        points = self.coordinates(mesh.quadrature_points)
-        if self.grid is None:
-            return fields.gaussian(covariance, points, self.tolerance)
+    def build(self, mesh: Mesh | None, shared: dict[str, Any]) -> tuple[fields.RandomField, str]:
+        """The field, and how it is drawn. Fields that can share a sampler find it in `shared`.
 
-        grid = self.grid.build()
+        Values are (P,) on a mesh, the grid's shape without one, or (1,) for one number.
+        """
+        if self.covariance is None:
+            return fields.RandomField(Constant(), self.distribution), "one random number"
+        if self.is_matched:
+            assert self.grid is not None
+            found = fields.match_spectrum(
+                self.model, self.distribution, self.grid.build(), self.tolerance or 1e-3
+            )
+            field, note = found.field, f", residual of the spectrum {100 * found.residual:.2g} %"
+            note += (
+                " (the target cannot be reached)"
+                if found.residual > (self.tolerance or 1e-3)
+                else ""
+            )
+        else:
+            if (key := self.model_dump_json(exclude={"marginal", "given"})) not in shared:
+                options = self.model_dump(include={"tolerance", "random_phases", "energy"})
+                shared[key] = fields.gaussian(
+                    self.model, self._where(mesh), self.sampler, **options
+                )
+            field, note = fields.RandomField(shared[key], self.distribution), ""
+        if mesh and self.grid:
+            field = replace(field, sampler=self._read_off(field.sampler, self.grid.build(), mesh))
+        if self.given:
+            with at("given"):
+                field = self._conditioned(field, mesh)
+        return (
+            field,
+            f"sampler '{field.sampler.method}', covariance error {field.sampler.error:.1g}{note}",
+        )
+
+    def _where(self, mesh: Mesh | None) -> choose.Where:
+        if self.grid:
+            return self.grid.build()
+        if mesh is None:
+            raise InputError("a field in a study with no [mesh] needs a grid")
+        assert self.covariance is not None
+        if self.covariance.axes in (None, list(AXES)):
+            return mesh
+        return choose.Points(self.coordinates(mesh.quadrature_points), mesh.quadrature_weights)
+
+    def _read_off(self, sampler: fields.Sampler, grid: fields.Grid, mesh: Mesh) -> fields.Sampler:
+        points = self.coordinates(mesh.quadrature_points)
         if len(grid.shape) != points.shape[1]:
             raise InputError(
                 f"the grid has {len(grid.shape)} axes and the field varies along "
@@ -110,7 +178,17 @@ class RandomField(Table):
             )
         index = grid.nearest(points - self.coordinates(mesh.points).min(axis=0))
         # Moving each of two points by up to half a cell changes their lag by up to one cell.
-        shift = np.linalg.norm(grid.spacing @ covariance.scaling(len(grid.shape)))
-        r = np.linspace(0, covariance.reach(1e-3), 1000)
-        moved = float(np.abs(covariance.profile(r + shift) - covariance.profile(r)).max())
-        return ReadOff(fields.gaussian(covariance, grid, self.tolerance), index, moved)
+        shift = np.linalg.norm(np.diag(grid.spacing) @ self.model.scaling(len(grid.shape)))
+        r = np.linspace(0, self.model.reach(1e-3), 1000)
+        moved = np.abs(self.model.profile(r + shift) - self.model.profile(r)).max()
+        return read_off(sampler, index, float(moved))
+
+    def _conditioned(self, field: fields.RandomField, mesh: Mesh | None) -> fields.RandomField:
+        where = self.coordinates(mesh.quadrature_points) if mesh else self._where(None)
+        sizes = {len(m.at) for m in self.given}
+        if len(sizes) > 1:
+            raise InputError("every `at` needs the same number of coordinates")
+        points = np.array([m.at for m in self.given])
+        points = self.coordinates(points) if mesh and sizes == {3} else points
+        values, noise = [m.value for m in self.given], [m.noise for m in self.given]
+        return fields.condition(field, self.model, where, points, values, noise)

@@ -2,15 +2,19 @@
 
 import tomllib
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from hpcuq.errors import InputError, at
 from hpcuq.fem import Assembly, Solver
 from hpcuq.fields import RandomField
+from hpcuq.measurements import read_column
 from hpcuq.mesh import Mesh
 from hpcuq.risk import MEASURES
 from hpcuq.store.folder import RunFolder, is_run
 from hpcuq.study.criterion import criterion_of
+from hpcuq.study.marginals import Measured
 from hpcuq.study.study import Study, read_study
 
 
@@ -22,13 +26,19 @@ class StudyFile:
     mesh: Mesh | None
 
     def fields(self) -> dict[str, RandomField]:
-        """Fields that differ only in their marginal share one sampler."""
-        samplers, built = {}, {}
+        return {name: field for name, (field, _) in self._fields.items()}
+
+    def field_notes(self) -> dict[str, str]:
+        """How each field is drawn, and how exactly."""
+        return {name: note for name, (_, note) in self._fields.items()}
+
+    @cached_property
+    def _fields(self) -> dict[str, tuple[RandomField, str]]:
+        shared: dict[str, Any] = {}
+        built = {}
         for name, table in sorted(self.study.fields.items()):
-            if (key := table.model_dump_json(exclude={"marginal"})) not in samplers:
-                with at(f"{self.path}: fields.{name}"):
-                    samplers[key] = table.sampler(self.mesh)
-            built[name] = RandomField(samplers[key], table.marginal.build())
+            with at(f"{self.path}: fields.{name}"):
+                built[name] = table.build(self.mesh, shared)
         return built
 
     def assembly(self) -> Assembly:
@@ -48,7 +58,7 @@ class StudyFile:
 
     def solver(self) -> Solver:
         """The nominal body has every field at its median."""
-        nominal = {name: table.marginal.build().median for name, table in self.study.fields.items()}
+        nominal = {name: table.distribution.median for name, table in self.study.fields.items()}
         return Solver(self.assembly(), nominal, steps=self.study.loading.steps)
 
 
@@ -57,7 +67,7 @@ def load(path: Path | str) -> StudyFile:
     with at(path):
         try:
             source = path.read_text(encoding="utf-8-sig")
-            study = read_study(tomllib.loads(source))
+            study = read_study(tomllib.loads(source), partial(_measured, path.parent))
         except OSError as error:
             raise InputError(f"cannot read the study file: {error.strerror}") from None
         except UnicodeDecodeError as error:
@@ -74,11 +84,19 @@ def load(path: Path | str) -> StudyFile:
     return StudyFile(path, source, study, mesh)
 
 
-def _mesh(study: Study, folder: Path) -> Mesh | None:
-    """A run's copy of its study uses the run's copy of the mesh, wherever the run has moved."""
-    if study.mesh is None:
-        return None
+def _own_run(folder: Path) -> RunFolder | None:
+    """A run's copy of its study uses the run's copies of other files, wherever the run has moved."""
     place = folder.absolute()
-    if study.mesh.file and place.name == "record" and is_run(place.parent):
-        return Mesh.from_arrays(RunFolder.open(place.parent).mesh())
-    return study.mesh.build(folder)
+    return RunFolder.open(place.parent) if place.name == "record" and is_run(place.parent) else None
+
+
+def _mesh(study: Study, folder: Path) -> Mesh | None:
+    if study.mesh and study.mesh.file and (run := _own_run(folder)):
+        return Mesh.from_arrays(run.mesh())
+    return study.mesh.build(folder) if study.mesh else None
+
+
+def _measured(folder: Path, name: str, table: Measured) -> list[float]:
+    if (run := _own_run(folder)) and name in (stored := run.manifest["study"]["fields"]):
+        return stored[name]["marginal"].get("values")
+    return read_column(folder / Path(str(table.file)).expanduser(), table.column).tolist()

@@ -1,7 +1,7 @@
 """A whole study: its tables, the checks between them, and its resolved form."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from hpcuq.fem.parameters import Range
 from hpcuq.risk import MEASURES
 from hpcuq.study.boundary import Boundary, Loading
 from hpcuq.study.fields import RandomField
+from hpcuq.study.marginals import Measured
 from hpcuq.study.material import Materials, place_of, read_materials
 from hpcuq.study.mesh import Mesh
 from hpcuq.study.results import OUTPUTS, Failure, Output, StrengthLine, Surrogate
@@ -81,12 +82,22 @@ class Study(Table):
                 yield f"{place_of(name)}.{key}", field, allowed
 
 
-def read_study(data: Mapping[str, Any]) -> Study:
-    """Check a study's tables, each alone and against the others, and fill in every default."""
+def read_study(
+    data: Mapping[str, Any], measured: Callable[[str, Measured], list[float]] | None = None
+) -> Study:
+    """Check a study's tables, each alone and against the others, and fill in every default.
+
+    `measured` reads the file of a field's measured marginal.
+    """
     study = validate(Study, data)
-    for name in study.fields:
+    for name, table in study.fields.items():
         if not re.fullmatch(r"\w[\w-]*", name):
             raise InputError(f"fields: the name '{name}' may hold only letters, digits, _ and -")
+        with at(f"fields.{name}.marginal"):
+            if measured and isinstance(source := table.marginal, Measured) and source.file:
+                read = Measured(distribution="measured", values=measured(name, source))
+                study.fields[name] = table = table.model_copy(update={"marginal": read})
+            _ = table.distribution
     if not study.solves:
         _check_fields_only(study)
         return study
@@ -121,7 +132,7 @@ def _check_references(study: Study) -> None:
     def bounds(key: str, name: str) -> tuple[float, float]:
         if name not in study.fields:
             raise InputError(f"{key}: {unknown('field', name, study.fields)}")
-        return study.fields[name].marginal.build().bounds
+        return study.fields[name].distribution.bounds
 
     def require(key: str, name: str, allowed: Range, low: float, high: float) -> None:
         if not allowed.holds(low, high):
@@ -196,4 +207,4 @@ def _differences(key: str, new: Any, old: Any) -> Iterator[str]:
 def _brief(value: Any) -> str:
     if isinstance(value, list) and value and isinstance(value[0], dict):
         return f"{len(value)} tables"
-    return "absent" if value is None else "present" if isinstance(value, dict) else repr(value)
+    return "absent" if value is None else "present" if isinstance(value, dict) else f"{value!r:.60}"

@@ -1,0 +1,103 @@
+"""Smooth fields on grids, by one small matrix for each axis."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from hpcuq.arrays import Array
+from hpcuq.fields.covariance import Covariance, SquaredExponential
+from hpcuq.fields.dense import low_rank, matrix
+from hpcuq.fields.grid import Grid
+from hpcuq.fields.sampler import Mapped, Sampler
+
+_COARSE_POINTS = 4500
+
+
+def expand(factors: Sequence[Array], core: Array) -> Array:
+    """Multiply each axis of `core` by its factor, (old size, new size), in single precision."""
+    values = np.asarray(core, dtype=np.float32)
+    for factor in factors:  # each product moves the first axis to the end
+        values = values.reshape(len(factor), -1).T @ factor
+    return values.reshape([factor.shape[1] for factor in factors])
+
+
+class Separable(Sampler):
+    """The squared exponential is a product over the axes, and so is its factor."""
+
+    method = "separable"
+
+    def __init__(self, covariance: Covariance, grid: Grid, tolerance: float, max_rank: int) -> None:
+        d = len(grid.shape)
+        axes = [
+            low_rank(SquaredExponential(length), ticks[:, None], tolerance / d, max_rank)
+            for length, ticks in zip(covariance.extents(d), grid.ticks, strict=True)
+        ]
+        self.factors = [axis.factor.astype(np.float32) for axis in axes]
+        self.size, self.shape = math.prod(axis.size for axis in axes), tuple(grid.shape)
+        self.error = sum(axis.error for axis in axes)
+
+    def __call__(self, normals: Array) -> Array:
+        return expand(self.factors, normals)
+
+
+def is_separable(covariance: Covariance, dimensions: int) -> bool:
+    scaling = covariance.scaling(dimensions)
+    metric = scaling @ scaling.T
+    skew = np.abs(metric - np.diag(metric.diagonal())).max() > 1e-12 * metric.diagonal().min()
+    return isinstance(covariance, SquaredExponential) and not skew
+
+
+def coarse_grid(covariance: Covariance, grid: Grid, tolerance: float) -> tuple[Grid, float] | None:
+    """A much smaller grid from which splines give the field, and the error that they add."""
+    d, shape = len(grid.shape), []
+    for axis, (n, size) in enumerate(zip(grid.shape, grid.size, strict=True)):
+        options = (m for m in (6, 8, 11, 16, 23, 32, 45, 64, 128, 256) if m < n)
+        fits = (
+            m
+            for m in options
+            if _spline_error(covariance, np.eye(d)[axis] * size, m) < tolerance / d
+        )
+        shape.append(next(fits, n))
+    if math.prod(shape) > min(_COARSE_POINTS, math.prod(grid.shape) / 2):
+        return None
+    coarse = Grid(shape, grid.size)
+    # The error is largest in the middle of the cells, and most of all in a corner's.
+    cells = np.random.default_rng(0).integers(0, np.array(shape) - 1, (100, d))
+    probes = coarse.spacing * (np.vstack([np.zeros(d), np.array(shape) - 2, cells]) + 0.5)
+    probes = np.rint(probes / grid.spacing) * grid.spacing
+    weights = np.ones((1, len(probes)))
+    for ticks, x in zip(coarse.ticks, probes.T, strict=True):
+        weights = (weights[:, None] * _spline(ticks, x)).reshape(-1, len(probes))
+    error = _interpolation_error(covariance, coarse.points.reshape(-1, d), probes, weights)
+    return (coarse, error) if error <= tolerance else None
+
+
+def refined(source: Sampler, coarse: Grid, grid: Grid, error: float) -> Sampler:
+    factors = [
+        _spline(old, new).astype(np.float32)
+        for old, new in zip(coarse.ticks, grid.ticks, strict=True)
+    ]
+    sampler = Mapped(source, partial(expand, factors), tuple(grid.shape), error)
+    sampler.method = "interpolated"
+    return sampler
+
+
+def _spline(old: Array, new: Array) -> Array:
+    """(old, new): the weights of cubic interpolation."""
+    from scipy.interpolate import CubicSpline  # slow to import
+
+    return CubicSpline(old, np.eye(len(old)))(new).T
+
+
+def _spline_error(covariance: Covariance, edge: Array, count: int) -> float:
+    old, new = np.linspace(0, 1, count), np.linspace(0, 1, 2 * count - 1)
+    return _interpolation_error(
+        covariance, np.outer(old, edge), np.outer(new, edge), _spline(old, new)
+    )
+
+
+def _interpolation_error(covariance: Covariance, old: Array, new: Array, weights: Array) -> float:
+    actual = weights.T @ matrix(covariance, old, old) @ weights
+    return float(np.abs(actual - matrix(covariance, new, new)).max())

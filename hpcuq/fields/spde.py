@@ -1,0 +1,120 @@
+"""Matérn fields on a mesh as solutions of (κ² − Δ)^(α/2) u = white noise (Lindgren and others 2011).
+
+In three dimensions ν = α − 3/2. A boundary reflects or absorbs variance, so each point is scaled to
+unit variance. Correlation follows the body, and does not jump across a gap in it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import SuperLU, splu
+
+from hpcuq.arrays import Array
+from hpcuq.errors import InputError
+from hpcuq.fields.covariance import Covariance, Matern
+from hpcuq.fields.dense import matrix
+from hpcuq.fields.sampler import Sampler, probed_error
+from hpcuq.mesh import Mesh
+
+_PROBES = 2048  # up to this many nodes, the variances are exact
+
+
+def _factorise(matrix: sparse.sparray) -> SuperLU:
+    options = {"SymmetricMode": True}
+    return splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
+
+
+class Spde(Sampler):
+    """`operator` is κ² M + K with its boundary term, `mass` is M, and `values` is (P, nodes)."""
+
+    method = "spde"
+
+    def __init__(
+        self, operator: sparse.sparray, mass: sparse.sparray, values: sparse.sparray, alpha: int
+    ) -> None:
+        self.lu, self.mass, self.values, self.solves = (
+            _factorise(operator),
+            mass,
+            values,
+            (alpha + 1) // 2,
+        )
+        self.size, self.shape = mass.shape[0], values.shape[:1]
+        # The first solve's right side has the covariance M if α is even, and the operator if odd.
+        root = self.lu if alpha % 2 else _factorise(mass)
+        self.noise = root.L.tocsr()[root.perm_r] @ sparse.diags_array(np.sqrt(root.U.diagonal()))
+
+    def __call__(self, normals: Array) -> Array:
+        return self.values @ self._solve(self.noise @ normals[:, None])[:, 0]
+
+    def normalise(self) -> None:
+        """Nodes that share a probe get random signs, so their cross terms are small and unbiased."""
+        rng, count = np.random.default_rng(0), min(self.size, _PROBES)
+        entries = (
+            rng.choice([-1.0, 1.0], self.size),
+            (rng.permutation(self.size), np.arange(self.size) % count),
+        )
+        probes = sparse.csc_array(self.noise @ sparse.csc_array(entries))
+        fields = (
+            self.values @ self._solve(probes[:, i : i + 64].toarray()) for i in range(0, count, 64)
+        )
+        variance = sum(np.square(block).sum(axis=1) for block in fields)
+        self.values = sparse.diags_array(variance**-0.5) @ self.values
+
+    def columns(self, points: Array) -> Array:
+        sensitivity = self.noise.T @ self._solve(self.values[points].toarray().T)
+        return self.values @ self._solve(self.noise @ sensitivity)
+
+    def _solve(self, right: Array) -> Array:
+        for _ in range(self.solves - 1):
+            right = self.mass @ self.lu.solve(right)
+        return self.lu.solve(right)
+
+
+def spde(covariance: Covariance, mesh: Mesh) -> Spde:
+    """At the quadrature points. The boundary absorbs as much as suits the target covariance best."""
+    if not (isinstance(covariance, Matern) and covariance.nu % 1 == 0.5):
+        raise InputError(
+            "the sampler 'spde' needs the exponential, or a Matérn with nu = 0.5, 1.5, 2.5, ..."
+        )
+    unit = replace(
+        mesh, points=np.sqrt(2 * covariance.nu) * covariance.scaled(mesh.points)
+    )  # κ = 1
+    mass, stiffness, values = _matrices(unit)
+    boundary = unit.nodal_areas(unit.outer_faces).clip(min=0)
+
+    def build(absorption: float) -> Spde:
+        operator = mass + stiffness + sparse.diags_array(absorption * boundary)
+        return Spde(operator, mass, values, alpha)
+
+    def misfit(sampler: Spde) -> float:
+        """Of the correlations among some points, which need no variances elsewhere."""
+        among = sampler.columns(trial)[trial]
+        among /= np.sqrt(np.outer(among.diagonal(), among.diagonal()))
+        return float(np.abs(among - matrix(covariance, points[trial], points[trial])).max())
+
+    # Roininen and others' Robin condition, 0.7, suits a thick body; a thin one needs far less.
+    alpha, points = round(covariance.nu + 1.5), mesh.quadrature_points
+    trial = np.random.default_rng(0).permutation(len(points))[:100]
+    sampler = min(map(build, (0.7, 0.4, 0.2, 0.07, 0.0)), key=misfit)
+    sampler.normalise()
+    sampler.error = probed_error(covariance, points, sampler.columns)
+    return sampler
+
+
+def _matrices(mesh: Mesh) -> tuple[sparse.csr_array, ...]:
+    element, cells, nodes = mesh.element, mesh.cells, len(mesh.points)
+    weights, gradients = mesh.quadrature_weights.reshape(len(cells), -1), mesh.shape_gradients()
+    shape = element.shape(element.points)
+    local = np.einsum("eq,eqai,eqbi->eab", weights, gradients, gradients, optimize=True)
+
+    def assemble(entries: Array, rows: Array, count: int) -> sparse.csr_array:
+        data, i, j = (
+            a.ravel() for a in np.broadcast_arrays(entries, rows[:, :, None], cells[:, None, :])
+        )
+        return sparse.csr_array((data, (i, j)), shape=(count, nodes))
+
+    values = assemble(shape, np.arange(weights.size).reshape(weights.shape), weights.size)
+    mass = values.T @ sparse.diags_array(weights.ravel()) @ values
+    mass += sparse.diags_array(1e-6 * mass.diagonal())  # four points leave that of tet10 singular
+    return mass, assemble(local, cells, nodes), values

@@ -1,0 +1,97 @@
+"""One column of numbers from a table, as people and spreadsheets save it."""
+
+import csv
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+
+from hpcuq.arrays import Array
+from hpcuq.errors import InputError, at, unknown
+
+MAX_BYTES = 20_000_000
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+Rows = list[tuple[int, list[str]]]  # with their line numbers
+
+
+def read_column(path: Path, column: str | None = None) -> Array:
+    """The column with this heading, in any letter case, or the file's only column."""
+    with at(path):
+        try:
+            if path.stat().st_size > MAX_BYTES:
+                raise InputError(f"the file is larger than {MAX_BYTES // 10**6} MB")
+            # Only headings can be other than ASCII, and a spoilt one is then reported as unknown.
+            lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+            if any("\0" in line for line in lines):
+                raise InputError("this is not a UTF-8 text file; save it as CSV UTF-8")
+            cells = _only_column(lines) if column is None else _named_column(lines, column)
+        except (OSError, csv.Error) as error:
+            raise InputError(f"cannot be read: {getattr(error, 'strerror', error)}") from None
+        return _numbers(cells)
+
+
+def _rows(lines: list[str], separator: str) -> Rows:
+    split = (
+        (n, next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True), []))
+        for n, line in enumerate(lines, 1)
+    )
+    rows = ((n, [" ".join(cell.replace("−", "-").split()) for cell in row]) for n, row in split)
+    return [(n, row) for n, row in rows if any(row) and not row[0].startswith("#")]
+
+
+def _named_column(lines: list[str], column: str) -> list[tuple[int, str]]:
+    wanted = " ".join(column.split()).casefold()
+    for separator in ";\t,| ":
+        rows = _rows(lines, separator)
+        headers = [i for i, (_, row) in enumerate(rows) if wanted in map(str.casefold, row)]
+        if not headers:
+            continue
+        line, header = rows[headers[0]]
+        places = [i for i, cell in enumerate(header) if cell.casefold() == wanted]
+        if len(places) > 1:
+            raise InputError(f"line {line}: two columns are headed '{column}'")
+        body = [row for i, row in enumerate(rows) if i > headers[0] and i not in headers]
+        for line, row in body:
+            if any(row[len(header) :]) or len(row) <= places[0]:
+                raise InputError(f"line {line} has {len(row)} cells, and the header {len(header)}")
+        return [(line, row[places[0]]) for line, row in body if row[places[0]]]
+    cells = (cell for line in lines[:20] for cell in re.split(r"[;\t,|]", line))
+    words = dict.fromkeys(c.strip('" ') for c in cells if re.search(r"[^\W\deE]", c))
+    raise InputError(unknown("column", column, words))
+
+
+def _only_column(lines: list[str]) -> list[tuple[int, str]]:
+    rows = [
+        (n, [c for c in (cell.strip(",") for cell in row) if c]) for n, row in _rows(lines, ";")
+    ]
+    rows = [(n, row) for n, row in rows if row]
+    start = next(
+        (i for i, (_, row) in enumerate(rows) if re.match(r"[-+.,]?\d", row[0])), len(rows)
+    )
+    heading = rows[start - 1][1] if start else [""]
+    for line, row in rows[start:] or rows[-1:]:
+        # "1,5" is one number only under a heading that is clearly one.
+        unsure = "," in row[0] and (not heading[0] or "," in heading[0])
+        if len(row) > 1 or unsure or re.search(r"\d[\s|]+[-+.\d]", row[0]):
+            raise InputError(f"line {line} seems to have several columns; name one with `column`")
+    return [(line, row[0]) for line, row in rows[start:]]
+
+
+def _numbers(cells: list[tuple[int, str]]) -> Array:
+    if not cells:
+        raise InputError("there are no numbers")
+    for line, cell in cells:
+        if not (_NUMBER.fullmatch(cell) and math.isfinite(float(cell.replace(",", ".")))):
+            raise InputError(f"line {line}: '{cell[:40]}' is not a plain number")
+    commas = [(line, cell) for line, cell in cells if "," in cell]
+    if commas and (
+        any("." in cell for _, cell in cells) or all(_GROUPED.fullmatch(c) for _, c in commas)
+    ):
+        line, cell = commas[0]
+        raise InputError(
+            f"line {line}: the comma in '{cell}' may mark decimals or thousands; use a point"
+        )
+    return np.array([float(cell.replace(",", ".")) for _, cell in cells])
