@@ -29,7 +29,7 @@ def main() -> None:
                 [mpirun, "-n", 2, *HPCUQ, "solve", whole, "--out", out, "--threads", 1]
             ],
         }
-        seconds = np.zeros((3, len(ways)))
+        seconds = np.zeros((5, len(ways)))
         for repeat, way in np.ndindex(seconds.shape):
             seconds[repeat, way] = run_together(*list(ways.values())[way])[0]
             shutil.rmtree(out)

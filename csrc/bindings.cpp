@@ -102,27 +102,38 @@ py::tuple linearise(const Held<Problem>& held, const Doubles& state, py::ssize_t
     return py::make_tuple(assemble(held.value, state, sink), tangent, dilation, compliance);
 }
 
-py::tuple run_iteration(const Held<Problem>& problem, const Held<Preconditioner>& preconditioner,
-                        const Doubles& start, double tolerance, double length) {
-    const py::ssize_t points = count_points(problem.value.model->body);
-    const std::vector<py::ssize_t> shape = {points, 6};
-    Doubles state(start.size(), start.data()), residual(start.size());
-    Doubles stress(shape), material_stress(shape), strain(shape), energy(points);
-    Sink sink{};
-    sink.residual = residual.mutable_data();
-    sink.stress = stress.mutable_data();
-    sink.material_stress = material_stress.mutable_data();
-    sink.strain = strain.mutable_data();
-    sink.energy = energy.mutable_data();
-    double* data = state.mutable_data();
-    Outcome outcome;
+// Many samples in one call, so that other threads have the interpreter for a long while.
+py::list iterate_each(const std::vector<std::pair<const Held<Problem>*, Doubles>>& starts,
+                      const Held<Preconditioner>& preconditioner, double tolerance, double length) {
+    const std::size_t count = starts.size();
+    std::vector<Doubles> states;
+    std::vector<py::object> outputs;
+    std::vector<Sink> sinks(count);
+    std::vector<Outcome> outcomes(count);
+    for (std::size_t i = 0; i < count; ++i) {
+        const auto& [problem, start] = starts[i];
+        const py::ssize_t points = count_points(problem->value.model->body);
+        const std::vector<py::ssize_t> shape = {points, 6};
+        Doubles residual(start.size()), stress(shape), material_stress(shape), strain(shape), energy(points);
+        sinks[i].residual = residual.mutable_data();
+        sinks[i].stress = stress.mutable_data();
+        sinks[i].material_stress = material_stress.mutable_data();
+        sinks[i].strain = strain.mutable_data();
+        sinks[i].energy = energy.mutable_data();
+        outputs.push_back(py::make_tuple(residual, stress, material_stress, strain, energy));
+        std::copy_n(start.data(), start.size(), states.emplace_back(start.size()).mutable_data());
+    }
     {
         py::gil_scoped_release released;
-        outcome = iterate(problem.value, preconditioner.value, data, tolerance, length, sink);
+        for (std::size_t i = 0; i < count; ++i)
+            outcomes[i] = iterate(starts[i].first->value, preconditioner.value, states[i].mutable_data(),
+                                  tolerance, length, sinks[i]);
     }
-    const py::object outputs = py::make_tuple(residual, stress, material_stress, strain, energy);
-    return py::make_tuple(state, outcome.converged ? outputs : py::none(), outcome.evaluations,
-                          outcome.reduction);
+    py::list results;
+    for (std::size_t i = 0; i < count; ++i)
+        results.append(py::make_tuple(states[i], outcomes[i].converged ? outputs[i] : py::none(),
+                                      outcomes[i].evaluations, outcomes[i].reduction));
+    return results;
 }
 
 py::tuple evaluate_law(const LawArguments& law, const Doubles& deformation) {
@@ -147,6 +158,7 @@ PYBIND11_MODULE(_core, m) {
         return names;
     });
     m.def("evaluate_law", evaluate_law);
+    m.def("iterate", iterate_each);
 
     py::class_<Held<Model>>(m, "Model").def(py::init(&make_model));
 
@@ -156,8 +168,7 @@ PYBIND11_MODULE(_core, m) {
         .def("residual", [](const Held<Problem>& self, const Doubles& state) {
             Sink sink{};
             return assemble(self.value, state, sink);
-        })
-        .def("iterate", run_iteration);
+        });
 
     py::class_<Factor>(m, "Factor")
         .def(py::init([](const Indices& start, const Indices& row, const Doubles& value,

@@ -65,9 +65,9 @@ def test_the_dealer_deals_everything_once(total, workers, largest):
 def test_a_slow_sample_holds_back_only_its_own_range():
     rest_done, saved = threading.Event(), []
 
-    def compute(number):
-        assert number or rest_done.wait(60)
-        return number
+    def compute(numbers):
+        assert numbers[0] or rest_done.wait(60)
+        return list(numbers)
 
     def save(first, results):
         saved.extend(results)
@@ -126,7 +126,7 @@ def test_bad_input_is_said_once(tmp_path):
 def test_one_ranks_crash_ends_the_job(undisturbed, tmp_path, rank):
     script = (
         "import os; from hpcuq import cli, fem\n"
-        f"if os.environ['PMI_RANK'] == '{rank}': fem.Solver.solve = lambda *_: 1 / 0\n"
+        f"if os.environ['PMI_RANK'] == '{rank}': fem.Solver.solve_many = lambda *_: 1 / 0\n"
         "cli.main()"
     )
     study = write(tmp_path, STUDY, ("samples = 40", "samples = 100000"))

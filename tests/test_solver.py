@@ -134,6 +134,7 @@ def test_results_do_not_depend_on_order_or_threads():
     with ThreadPoolExecutor(3) as pool:
         backward = [s.stress for s in pool.map(solver.solve, samples[::-1])]
     assert np.array_equal(forward, backward[::-1])
+    assert np.array_equal(forward, [s.stress for s in solver.solve_many(samples)])
 
 
 def test_a_hinge_is_too_few_supports():

@@ -12,6 +12,9 @@ _MAX_FACTORISATIONS = 12  # for one increment
 _SMALLEST_INCREMENT = 2.0**-10  # of a load step
 _MAX_INCREMENTS = 200
 
+# The best state, its outputs if it converged, the evaluations, and how far the residual fell.
+Attempt = tuple[Array, tuple[Array, ...] | None, int, float]
+
 
 @dataclass(frozen=True, eq=False)
 class Equilibrium:
@@ -32,22 +35,31 @@ class Newton:
         self.factorisations += 1
         return linearise(self.assembly, problem, state)
 
-    def settle(self, factor: float, guess: Array, tangent: Tangent) -> Equilibrium | None:
-        """Equilibrium under `factor` times the loads, if it can be found from `guess`."""
-        problem = self.assembly.problem(self.values, factor)
-        state = tangent.move_supports(guess, self.assembly.loads.prescribed(self.values, factor))
+    def start(self, factor: float, guess: Array, tangent: Tangent) -> tuple[_core.Problem, Array]:
+        prescribed = self.assembly.loads.prescribed(self.values, factor)
+        return self.assembly.problem(self.values, factor), tangent.move_supports(guess, prescribed)
+
+    def finish(self, factor: float, problem: _core.Problem, attempt: Attempt) -> Equilibrium | None:
+        """Carry on from a first attempt with fresh tangents, for as long as they help."""
         for renewed in range(_MAX_FACTORISATIONS):
-            state, outputs, evaluations, reduction = problem.iterate(
-                tangent.preconditioner, state, self.tolerance, self.assembly.length
-            )
+            state, outputs, evaluations, reduction = attempt
             self.evaluations += evaluations
             if outputs:
                 return Equilibrium(factor, state, problem, outputs)
             stuck = not reduction < (0.7 if renewed else float("inf"))
-            if stuck or (fresh := self.linearise(problem, state)) is None:
+            if stuck or (tangent := self.linearise(problem, state)) is None:
                 break
-            tangent = fresh
+            attempt = self._iterate(problem, state, tangent)
         return None
+
+    def settle(self, factor: float, guess: Array, tangent: Tangent) -> Equilibrium | None:
+        """Equilibrium under `factor` times the loads, if it can be found from `guess`."""
+        problem, state = self.start(factor, guess, tangent)
+        return self.finish(factor, problem, self._iterate(problem, state, tangent))
+
+    def _iterate(self, problem: _core.Problem, state: Array, tangent: Tangent) -> Attempt:
+        length = self.assembly.length
+        return _core.iterate([(problem, state)], tangent.preconditioner, self.tolerance, length)[0]
 
     def follow(self, start: Equilibrium, target: float) -> Equilibrium:
         """Move the load factor towards `target` in increments, and return how far that got."""

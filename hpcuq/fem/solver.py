@@ -1,13 +1,15 @@
 """Solves many samples on one mesh, each starting from the nominal solution and its tangent."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from hpcuq.arrays import Array, as_components, as_matrix
 from hpcuq.errors import InputError, RunError
+from hpcuq.fem import _core
 from hpcuq.fem.assembly import Assembly
 from hpcuq.fem.newton import Equilibrium, Newton
 from hpcuq.fem.parameters import Values, greatest, least, resolve
@@ -53,6 +55,14 @@ def output_shapes(mesh: Mesh, boundaries: int, steps: int) -> dict[str, tuple[in
     }
 
 
+@dataclass
+class _Progress:
+    newton: Newton
+    failure: str | None
+    reached: list[Equilibrium] = field(default_factory=list)
+    offset: Array | float = 0.0  # from the nominal state, at the last step
+
+
 class Solver:
     """Static finite-strain equilibrium. `solve` may be called from several threads at once.
 
@@ -78,30 +88,48 @@ class Solver:
 
     def solve(self, values: Values | None = None) -> Solution:
         """Each value is a number, or (P,) at the quadrature points. The default is the nominal."""
-        values = self.nominal if values is None else values
-        newton = Newton(self.assembly, values, self.tolerance)
-        failure, rows = self._out_of_range(values), []
-        here, offset = None, np.zeros(())
+        return self.solve_many([self.nominal if values is None else values])[0]
+
+    def solve_many(
+        self,
+        samples: Sequence[Values],
+        waiting: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ) -> list[Solution]:
+        """The same as solving each alone. `waiting` wraps the long calls that need no interpreter."""
+        runs = [
+            _Progress(Newton(self.assembly, v, self.tolerance), self._out_of_range(v))
+            for v in samples
+        ]
         for factor, (state, tangent) in zip(self.steps, self.path, strict=True):
-            if failure:
-                break
-            found = newton.settle(factor, state + offset, tangent)
-            here = found or newton.follow(here or self._rest(values), factor)
-            if here.factor != factor or not here.outputs:
-                failure = f"no equilibrium found beyond load factor {here.factor:.3g}"
-                break
-            rows.append(self._outputs(here))
-            offset = here.state - state
-        if failure:
+            alive = [run for run in runs if not run.failure]
+            starts = [run.newton.start(factor, state + run.offset, tangent) for run in alive]
+            with waiting():
+                attempts = _core.iterate(
+                    starts, tangent.preconditioner, self.tolerance, self.assembly.length
+                )
+            for run, (problem, _), attempt in zip(alive, starts, attempts, strict=True):
+                here = run.newton.finish(factor, problem, attempt) or run.newton.follow(
+                    run.reached[-1] if run.reached else self._rest(run.newton.values), factor
+                )
+                if here.factor == factor and here.outputs:
+                    run.reached.append(here)
+                    run.offset = here.state - state
+                else:
+                    run.failure = f"no equilibrium found beyond load factor {here.factor:.3g}"
+        return [self._solution(run) for run in runs]
+
+    def _solution(self, run: _Progress) -> Solution:
+        rows = [self._outputs(here) for here in run.reached]
+        if run.failure:
             blank = tuple(np.full(shape[1:], np.nan) for shape in self._shapes.values())
             rows += [blank] * (len(self.steps) - len(rows))
         u, reaction, stress, local, strain, energy = (
             np.stack(steps) if len(steps) > 1 else steps[0][None]
             for steps in zip(*rows, strict=True)
         )
-        work = newton.evaluations, newton.factorisations
+        work = run.newton.evaluations, run.newton.factorisations
         return Solution(
-            u, reaction, stress, local, strain, energy, self.assembly.axes, failure, *work
+            u, reaction, stress, local, strain, energy, self.assembly.axes, run.failure, *work
         )
 
     def _rest(self, values: Values) -> Equilibrium:

@@ -45,48 +45,48 @@ class Dealer:
 class _Worker(threading.Thread, Generic[T]):
     def __init__(
         self,
-        compute: Callable[[int], T],
+        compute: Callable[[range], list[T]],
         save: Callable[[int, list[T]], None],
         inbox: "queue.SimpleQueue[_Worker[T] | BaseException]",
         stop: Stop,
+        batch: int,
     ) -> None:
         super().__init__(daemon=True)  # a stopped job does not wait for a long solve
         self.compute, self.save, self.inbox, self.stop = compute, save, inbox, stop
         self.tickets: queue.SimpleQueue[range] = queue.SimpleQueue()
         self.finished: dict[int, T] = {}
         self.lock = threading.Lock()
-        self.done = 0
+        self.batch, self.done = batch, 0
 
     def run(self) -> None:
         try:
-            while ticket := self._next_ticket():
+            self.inbox.put(self)
+            while ticket := self.tickets.get():
                 self._work(ticket)
+                self.inbox.put(self)  # the answer travels while the results are written
+                self.flush()
         except BaseException as error:
             self.inbox.put(error)
 
     def flush(self) -> None:
         with self.lock:
-            finished, self.finished = self.finished, {}
-            if finished:
-                self.save(min(finished), list(finished.values()))
-
-    def _next_ticket(self) -> range:
-        self.inbox.put(self)
-        return self.tickets.get()
+            if self.finished:
+                self.save(min(self.finished), list(self.finished.values()))
+                self.finished = {}  # kept if that fails, so the main thread's try raises too
 
     def _work(self, ticket: range) -> None:
         saved = time.monotonic()
-        for number in ticket:
+        for first in ticket[:: self.batch]:
             if self.stop.requested:
                 break
-            result = self.compute(number)
+            numbers = range(first, min(first + self.batch, ticket.stop))
+            results = self.compute(numbers)
             with self.lock:
-                self.finished[number] = result
-            self.done += 1
+                self.finished.update(zip(numbers, results, strict=True))
+            self.done += len(numbers)
             if time.monotonic() - saved > _SAVE_SECONDS:
                 self.flush()
                 saved = time.monotonic()
-        self.flush()
 
 
 class _Root:
@@ -96,7 +96,7 @@ class _Root:
         self.comm, self.dealer, self.stop, self.show = world.comm, dealer, stop, show
         self.done = [0] * world.size
         self.busy = world.size - 1
-        self.poll_seconds = 0.004 if self.busy else 0.05
+        self.poll_seconds = 0.01 if self.busy else 0.05
 
     def ticket(self, done: int) -> range:
         return range(0) if self.stop.requested else self.dealer.deal()
@@ -148,11 +148,12 @@ def share_out(
     world: World,
     todo: Sequence[range],
     largest: int,
-    compute: Callable[[int], T],
+    compute: Callable[[range], list[T]],
     save: Callable[[int, list[T]], None],
     show: Callable[[int], None] = lambda done: None,
+    batch: int = 1,
 ) -> None:
-    """Compute each number once, and `save(first, results)` in runs of at most `largest`.
+    """Compute each number once, `batch` at a time, and `save(first, results)` up to `largest` at a time.
 
     `show` gets the count so far, on rank 0. After a signal or an error, what is finished is saved.
     """
@@ -160,7 +161,7 @@ def share_out(
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     with stop_when_safe() as stop:
         link = _Root(world, dealer, stop, show) if world.is_root else _Client(world, stop)
-        workers = [_Worker(compute, save, inbox, stop) for _ in range(world.threads)]
+        workers = [_Worker(compute, save, inbox, stop, batch) for _ in range(world.threads)]
         try:
             for worker in workers:
                 worker.start()

@@ -16,7 +16,8 @@ from hpcuq.mesh import Mesh
 from hpcuq.risk import MEASURES
 from hpcuq.stages.context import Context, duration
 from hpcuq.stages.run import check_stages
-from hpcuq.stages.solve import Simulation, sample_bytes
+from hpcuq.stages.simulation import Simulation
+from hpcuq.stages.solve import sample_bytes
 from hpcuq.study import StudyFile, load
 from hpcuq.study.criterion import criterion_of
 
@@ -33,7 +34,7 @@ def check(study: Path | str, context: Context | None = None) -> None:
 def _check(file: StudyFile, context: Context, workers: int) -> None:
     say, study, start = context.console.say, file.study, time.perf_counter()
     check_stages(file)
-    simulation = Simulation.of(file, study.solves)
+    simulation = Simulation(file, study.solves)
     setup = time.perf_counter() - start
     if file.mesh:
         _describe_mesh(file.mesh, say)
@@ -45,7 +46,7 @@ def _check(file: StudyFile, context: Context, workers: int) -> None:
     samples: list[tuple[float, str | None]] = []
     start = time.perf_counter()
     while len(samples) < 20 and time.perf_counter() - start < 1:
-        sample = simulation(len(samples))
+        (sample,) = simulation([len(samples)])
         samples.append((sum(sample.seconds.values()), sample.failure))
     each = sorted(seconds for seconds, _ in samples)[(len(samples) - 1) // 2]
     failures = [why for _, why in samples if why]

@@ -1,66 +1,23 @@
 """`hpcuq sample` and `hpcuq solve`: compute the samples that the folder lacks."""
 
 import math
-import time
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hpcuq import fem, ranges
-from hpcuq.arrays import Array
 from hpcuq.errors import InputError
 from hpcuq.fem.solver import output_shapes
-from hpcuq.fields import RandomField, generator
 from hpcuq.parallel import share_out
-from hpcuq.risk import MEASURES
 from hpcuq.stages.context import Context
 from hpcuq.stages.runs import FIELDS_ONLY, PRIOR, Run, existing_run, start_run
+from hpcuq.stages.simulation import Simulation
 from hpcuq.store import Sample, SampleSet, files
 from hpcuq.store.folder import software
-from hpcuq.study import Study, StudyFile, load
+from hpcuq.study import StudyFile, load
 
 CHUNK_BYTES = 16 << 20
 CHUNK_SAMPLES = 4096
-
-
-@dataclass(frozen=True, eq=False)
-class Simulation:
-    """From a sample's number to what is stored of it."""
-
-    study: Study
-    fields: Mapping[str, RandomField]
-    solver: fem.Solver | None
-
-    @classmethod
-    def of(cls, file: StudyFile, solving: bool) -> "Simulation":
-        return cls(file.study, file.fields(), file.solver() if solving else None)
-
-    def __call__(self, number: int) -> Sample:
-        start = time.perf_counter()
-        # Rounded first, so that the stored fields are exactly those that were solved.
-        values = {
-            name: field.draw(generator(self.study.seed, name, number)).astype(
-                np.float32, copy=False
-            )
-            for name, field in self.fields.items()
-        }
-        arrays = {f"fields/{name}": value for name, value in values.items()}
-        seconds = {"sample": time.perf_counter() - start}
-        if self.solver is None:
-            return Sample(arrays, None, seconds)
-        solution = self.solver.solve(values)
-        arrays |= {f"outputs/{name}": _output(solution, name) for name in self.study.kept}
-        seconds["solve"] = time.perf_counter() - start - seconds["sample"]
-        return Sample(arrays, solution.failure, seconds)
-
-
-def _output(solution: fem.Solution, name: str) -> Array:
-    measure = MEASURES.get(name)
-    stored = getattr(solution, measure.tensor if measure else name).astype(np.float32)
-    return np.array(measure.of(stored), dtype=np.float32) if measure else stored
 
 
 def sample_bytes(file: StudyFile, solving: bool) -> int:
@@ -113,7 +70,7 @@ def fill(file: StudyFile, out: Path, context: Context, solving: bool) -> Run:
         return world.on_root(lambda: start_run(file, out))
     if run:
         run.folder.require_same_numerics()
-    simulation = Simulation.of(file, solving)
+    simulation = Simulation(file, solving)
     run = world.on_root(lambda: start_run(file, out))
 
     samples, notes = run.folder.samples(name), file.field_notes()
@@ -128,7 +85,15 @@ def fill(file: StudyFile, out: Path, context: Context, solving: bool) -> Run:
         failures.append(sum(s.failure is not None for s in finished))
 
     with console.progress("Solving" if solving else "Drawing fields", total, stored) as show:
-        share_out(world, todo, largest, simulation, save, lambda done: show(stored + done))
+        share_out(
+            world,
+            todo,
+            largest,
+            simulation,
+            save,
+            lambda done: show(stored + done),
+            simulation.batch,
+        )
     failed = sum(world.gather(sum(failures)))
     console.say(
         f"Stored {ranges.count(todo):,} samples in {out}"

@@ -5,12 +5,13 @@ import json
 import os
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import h5py
+import numpy as np
 
 from hpcuq.arrays import Array
 
@@ -58,33 +59,41 @@ def remove_leftovers(folder: Path) -> None:
 
 
 def write_sealed(
-    path: Path, arrays: Mapping[str, Array], notes: Mapping[str, Any], key: str
+    path: Path, arrays: Mapping[str, Array | Sequence[Array]], notes: Mapping[str, Any], key: str
 ) -> None:
-    """Write arrays and JSON notes. The seal covers `key` and the file's name too.
+    """Write arrays, or lists of their rows, and JSON notes. The seal covers `key` and the file's name.
 
-    The file is built in memory, because the HDF5 library does not survive a full disk.
+    HDF5 only lays the file out. The values go in by plain writes, which let other threads run
+    meanwhile, and which survive a full disk.
     """
-    with h5py.File(uuid.uuid4().hex, "w", driver="core", backing_store=False) as file:
-        for name, array in arrays.items():
-            file[name] = array
-        file.attrs["notes"] = json.dumps(notes)
-        file.flush()
-        image = file.id.get_file_image()
-    digest = _digest(path, key)
-    digest.update(image)
-    with replacing(path) as temporary, temporary.open("wb") as out:
-        out.write(_header(digest.hexdigest()))
-        out.write(image)
+    with replacing(path) as temporary, temporary.open("wb+", buffering=1 << 20) as out:
+        with h5py.File(out, "w", userblock_size=_HEADER) as file:
+            file.attrs["notes"] = json.dumps(notes)
+            offsets = [_reserve(file, name, array) for name, array in arrays.items()]
+        for offset, array in zip(offsets, arrays.values(), strict=True):
+            if offset is not None:  # an empty array has no place
+                out.seek(offset)
+                rows = [array] if isinstance(array, np.ndarray) else array
+                out.writelines(np.ascontiguousarray(row).data for row in rows)
+        header = _header(out, path, key)
+        out.seek(0)
+        out.write(header)
+
+
+def _reserve(file: h5py.File, name: str, array: Array | Sequence[Array]) -> int | None:
+    row = array if isinstance(array, np.ndarray) else array[0]
+    shape = row.shape if row is array else (len(array), *row.shape)
+    layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    layout.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    dataset = file.create_dataset(name, shape, row.dtype, dcpl=layout, fill_time="never")
+    return dataset.id.get_offset() if dataset.size else None
 
 
 def is_intact(path: Path, key: str) -> bool:
     """Whether the file is byte for byte what `write_sealed` wrote under this name and key."""
     try:
         with path.open("rb") as file:
-            header = file.read(_HEADER)
-            return header == _header(
-                hashlib.file_digest(file, lambda: _digest(path, key)).hexdigest()
-            )
+            return file.read(_HEADER) == _header(file, path, key)
     except FileNotFoundError:
         return False
 
@@ -107,9 +116,9 @@ def read_all(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
         return arrays, read_notes(file)
 
 
-def _digest(path: Path, key: str) -> "hashlib._Hash":
-    return hashlib.sha256(f"{key}\n{path.name}\n".encode())
-
-
-def _header(checksum: str) -> bytes:
-    return f"hpcuq sha256 {checksum}\n".encode().ljust(_HEADER, b"\0")
+def _header(file: BinaryIO, path: Path, key: str) -> bytes:
+    digest = hashlib.sha256(f"{key}\n{path.name}\n".encode())
+    file.seek(_HEADER)
+    while block := file.read(1 << 20):
+        digest.update(block)
+    return f"hpcuq sha256 {digest.hexdigest()}\n".encode().ljust(_HEADER, b"\0")

@@ -38,8 +38,8 @@ class SampleSet:
     key: str  # ties each chunk to its run and its set
 
     def write(self, first: int, samples: Sequence[Sample], about: Mapping[str, Any]) -> None:
-        arrays = {name: np.stack([s.arrays[name] for s in samples]) for name in samples[0].arrays}
-        arrays["converged"] = np.array([s.failure is None for s in samples])
+        rows = {name: [s.arrays[name] for s in samples] for name in samples[0].arrays}
+        converged = np.array([s.failure is None for s in samples])
         notes = {
             "failures": {first + i: s.failure for i, s in enumerate(samples) if s.failure},
             "seconds": {k: sum(s.seconds[k] for s in samples) for k in samples[0].seconds},
@@ -47,7 +47,7 @@ class SampleSet:
         }
         self.folder.mkdir(parents=True, exist_ok=True)
         path = self.folder / f"{first:09}-{first + len(samples) - 1:09}.h5"
-        files.write_sealed(path, arrays, notes, self.key)
+        files.write_sealed(path, {**rows, "converged": converged}, notes, self.key)
 
     def chunks(self, wanted: Sequence[range]) -> list[Chunk]:
         """The files that hold any wanted sample, in order, not yet checked."""
