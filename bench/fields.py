@@ -45,7 +45,7 @@ def gaussianfft(case: str) -> Draw:
 
 
 def parafields(case: str) -> Draw:
-    """With its smallest embedding, its quickest normals, and its stored factor."""
+    """With its smallest embedding, and in single precision like hpcuq."""
     sys.modules["mpi4py"] = None  # its wheel is serial, and fails if it finds mpi4py
     import parafields as peer
 
@@ -55,6 +55,7 @@ def parafields(case: str) -> Draw:
         covariance="gaussian" if case == "smooth" else "exponential",
         corrLength=CASES[case].length,
         approximate=True,
+        dtype=np.float32,
     )
 
     def draw(seed: int) -> Array:
@@ -78,12 +79,13 @@ def measure(library: Callable[[str], Draw], case: str) -> tuple[float, float, fl
     """Set-up and first field, one field, peak MB, and half the mean square step between neighbours."""
     setup, draw = timed(library, case)
     first, _ = timed(draw, 0)
-    repeats = 40 if library is hpcuq else 4  # parafields makes two fields in every other call
+    repeats = 40 if library is hpcuq else 4
     seconds, steps = 0.0, []
     for seed in range(repeats):
         time, values = timed(draw, seed)
         seconds += time * N * N / values.size / repeats
         steps.append(np.mean(np.diff(values[::16].astype(float), axis=1) ** 2) / 2)
+        del values
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return setup + first, seconds, peak, float(np.mean(steps))
 
@@ -136,7 +138,7 @@ def main() -> None:
                 ratio,
                 f"{setup:.2g}",
                 f"{peak:.0f}",
-                f"{step / exact:.2f}",
+                f"{step / exact:.2f}" if case == "rough" else "",
             )
             rows.append((case, library.__name__, *numbers))
     table(

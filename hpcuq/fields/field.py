@@ -10,6 +10,8 @@ from hpcuq.fields.covariance import Covariance
 from hpcuq.fields.marginals import Marginal, Normal
 from hpcuq.fields.sampler import Sampler
 
+_PIECE = 1 << 16
+
 
 def generator(seed: int, name: str, number: int) -> np.random.Generator:
     """The random stream of one field in one sample. It depends on nothing else."""
@@ -29,11 +31,21 @@ class RandomField:
 
     def __call__(self, normals: Array) -> Array:
         """(size,) -> the sampler's shape."""
-        return self.marginal(*map(self.sampler, normals.reshape(self.marginal.gaussians, -1)))
+        return self._map([self.sampler(z) for z in normals.reshape(self.marginal.gaussians, -1)])
 
     def draw(self, rng: np.random.Generator | int | None = None) -> Array:
         rng = np.random.default_rng(rng)
-        return self.marginal(*(self.sampler.draw(rng) for _ in range(self.marginal.gaussians)))
+        return self._map([self.sampler.draw(rng) for _ in range(self.marginal.gaussians)])
+
+    def _map(self, gaussians: list[Array]) -> Array:
+        """A large field goes piece by piece, so that the marginal's work stays in the cache."""
+        if gaussians[0].size <= _PIECE or self.marginal == Normal():
+            return self.marginal(*gaussians)
+        flat = [g.ravel() for g in gaussians]
+        for first in range(0, len(flat[0]), _PIECE):
+            piece = slice(first, first + _PIECE)
+            flat[0][piece] = self.marginal(*(g[piece] for g in flat))
+        return flat[0].reshape(gaussians[0].shape)
 
 
 def effective_length(covariance: Covariance, marginal: Marginal) -> float:

@@ -13,13 +13,19 @@ from hpcuq.fields.grid import Grid
 from hpcuq.fields.sampler import Mapped, Sampler
 
 _COARSE_POINTS = 4500
+_SMALL_PRODUCT = 700_000  # multiply-adds
 
 
 def expand(factors: Sequence[Array], core: Array) -> Array:
     """Multiply each axis of `core` by its factor, (old size, new size), in single precision."""
     values = np.asarray(core, dtype=np.float32)
     for factor in factors:  # each product moves the first axis to the end
-        values = values.reshape(len(factor), -1).T @ factor
+        rows = np.ascontiguousarray(values.reshape(len(factor), -1).T)
+        values = np.empty((len(rows), factor.shape[1]), np.float32)
+        # A thin product is bound by memory. In small pieces, BLAS writes each value only once.
+        step = _SMALL_PRODUCT // factor.size // 8 * 8 or len(rows)
+        for first in range(0, len(rows), step):
+            np.matmul(rows[first : first + step], factor, out=values[first : first + step])
     return values.reshape([factor.shape[1] for factor in factors])
 
 
