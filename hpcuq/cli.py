@@ -104,8 +104,28 @@ def train(folder: Folder, threads: Threads = None) -> None:
 
 
 @app.command()
+def fit(
+    inputs: Annotated[
+        Path, typer.Argument(metavar="DATA", help="Holds `inputs`, and may hold `outputs`.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the surrogate and its report.")],
+    outputs: Annotated[
+        Path | None, typer.Argument(metavar="[OUTPUTS]", help="If DATA does not.")
+    ] = None,
+    epochs: Annotated[int, typer.Option(min=1, help="At most.")] = 100,
+    particles: Annotated[int, typer.Option(min=1, max=1000)] = 4,
+    threads: Threads = None,
+) -> None:
+    """Train a surrogate on your own arrays, in HDF5, .npz or .npy files."""
+    with _job(threads) as context:
+        from hpcuq.stages.fit import fit
+
+        fit(inputs, outputs, out, context, epochs=epochs, particles=particles)
+
+
+@app.command()
 def report(folder: Folder, threads: Threads = None) -> None:
-    """Write summary.json and report.html."""
+    """Estimate the probabilities, and write summary.json and report.html."""
     with _job(threads) as context:
         from hpcuq.stages.report import report
 

@@ -56,11 +56,11 @@ thresholds = [95]
 
 SURROGATE = """
 [surrogate]
-network = "dense-ed"
 train = 256
 calibrate = 120
 particles = 3
 epochs = 25
+predict = 600
 """
 
 ROLLERS = [Displacement("xmin", x=0), Displacement("ymin", y=0), Displacement("zmin", z=0)]

@@ -67,10 +67,15 @@ def test_summary_agrees_with_the_export(trained):
         data["pav"], np.linalg.norm(as_matrix(data["stress"]), axis=(2, 3)), 1e-6
     )
     hits = int((data["stress"][..., 2].max(axis=1) > 95).sum())
-    assert found["failure"][0]["probability"] == hits / 500
+    (plain,) = (
+        e
+        for e in (found["failure"][0], *found["failure"][0]["others"])
+        if e["method"] == "monte-carlo"
+    )
+    assert plain["probability"] == hits / 500
     exact = stats.binomtest(hits, 500).proportion_ci()
-    assert found["failure"][0]["interval"] == pytest.approx(list(exact))
-    assert found["seconds"].keys() == {"sample", "solve", "train", "report"}
+    assert plain["interval"] == pytest.approx(list(exact))
+    assert found["seconds"].keys() == {"sample", "solve", "train", "predict", "report"}
 
 
 def test_the_page_is_self_contained_and_does_not_claim_rupture(trained):
@@ -95,7 +100,7 @@ def test_predict_in_a_new_process(trained, tmp_path):
     r2 = 1 - ((truth - out["mean"]) ** 2).sum() / ((truth - truth.mean(0)) ** 2).sum()
     inside = ((out["lower"] <= truth) & (truth <= out["upper"])).mean()
     scores = summary(trained)["surrogate"]
-    assert r2 > 0.85 and scores["r2"]["zz"] == pytest.approx(r2, abs=1e-4)
+    assert r2 > 0.95 and scores["r2"]["zz"] == pytest.approx(r2, abs=1e-4)
     assert abs(inside - 0.9) < 0.05 and scores["coverage"]["0.9"] == pytest.approx(inside, abs=1e-3)
 
 
@@ -224,3 +229,39 @@ def test_a_demo_keeps_an_edited_study(tmp_path):
     write(tmp_path, name="aortic-wall.toml")
     hpcuq("demo", "aortic-wall", "--out", tmp_path)
     assert summary(tmp_path)["samples"] == 40 and (tmp_path / "report.html").exists()
+
+
+def test_predict_flags_fields_unlike_the_training_set(trained, tmp_path):
+    usual = exported(trained)["fields/xi"][400:]
+    noise = np.random.default_rng(0).random((1, 128))
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file["fields/xi"] = np.concatenate([usual, noise, usual[:1] + 1])
+    assert "unlike the training set" in hpcuq(
+        "predict", trained, tmp_path / "in.h5", tmp_path / "out.h5"
+    )
+    flags = read_h5(tmp_path / "out.h5")["unusual"]
+    assert flags[-2:].all() and flags[:-2].mean() < 0.03
+
+
+@pytest.mark.parametrize("network", ["dense-ed", "residual"])
+def test_six_components_with_a_field_and_a_number(tmp_path, network):
+    """The residual network gets tetrahedra, which form no grid."""
+    table = f"""[fields.mu]
+marginal = {{ distribution = "lognormal", mean = 62, std = 3 }}
+[surrogate]
+network = "{network}"
+outputs = ["xx", "yy", "zz", "xy", "yz", "xz"]
+particles = 2
+epochs = 25
+batch = 16
+predict = 300"""
+    changes = [
+        ("samples = 40", "samples = 300"),
+        ("mu = 62.1", 'mu = "mu"'),
+        ('stress = "zz"', 'stress = "pav"'),
+    ]
+    changes += [("[1, 4, 4]", '[1, 3, 3], element = "tet10"')] * (network == "residual")
+    hpcuq("run", write(tmp_path, STUDY + table, *changes), "--out", tmp_path / "run")
+    found = summary(tmp_path / "run")
+    assert len(found["surrogate"]["r2"]) == 6 and found["surrogate"]["r2"]["zz"] > 0.85
+    assert found["predicted"] == 300

@@ -12,7 +12,7 @@ from hpcuq.mesh import Layer, box, tube
 from hpcuq.risk.averaging import averaging_matrix
 from tests.helpers import ROOT, STUDY, assert_same_bits, exported, hpcuq, summary, write
 
-TUBE = (ROOT / "hpcuq/demos/aorta-tube.toml").read_text()
+TUBE = (ROOT / "hpcuq/demos/aorta-tube.toml").read_text().partition("[surrogate]")[0]
 BUILT_IN = TUBE[TUBE.index("[mesh.tube]") : TUBE.index("# Under pressure")]
 SMALL = (
     ("samples = 2000", "samples = 4"),

@@ -65,5 +65,5 @@ def require_room(nodes: float, thickness: float) -> None:
     span = np.sqrt(nodes / thickness) / thickness
     entries = 3 * nodes * thickness * (20 + 10 * np.log2(max(span, 1)))
     require_memory(
-        32 * entries + 30e3 * nodes, f"a mesh with {3 * nodes:,.0f} unknowns", "use fewer cells"
+        50 * entries + 40e3 * nodes, f"a mesh with {3 * nodes:,.0f} unknowns", "use fewer cells"
     )

@@ -35,6 +35,12 @@ class World:
     def is_root(self) -> bool:
         return self.rank == 0
 
+    def require_mpi(self) -> None:
+        if self.size > 1 and self.comm is None:
+            raise InputError(
+                "torchrun serves `hpcuq train` and `fit` only; use mpirun or srun for this"
+            )
+
     def barrier(self) -> None:
         """Sleeps while it waits, where MPI's own would keep a core busy."""
         if self.comm is not None:

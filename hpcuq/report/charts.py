@@ -50,7 +50,7 @@ def exceedance(peaks: Array, limits: Sequence[float], quantity: str) -> Figure:
 
 
 def parity(pairs: Mapping[str, tuple[Array, Array]]) -> Figure:
-    """Predictions against finite elements, one panel for each (truth, prediction)."""
+    """Predictions against true values, one panel for each (truth, prediction)."""
     columns = min(len(pairs), 4)
     figure, axes = panels(-(-len(pairs) // columns), columns)
     for ax, (title, (truth, predicted)) in zip(axes, pairs.items(), strict=False):
@@ -59,7 +59,7 @@ def parity(pairs: Mapping[str, tuple[Array, Array]]) -> Figure:
             truth.flat[::step], predicted.flat[::step], ".", color=BLUE, markersize=2, alpha=0.5
         )
         ax.plot(*[_span(truth)] * 2, color=GREY, linewidth=1)
-        label(ax, title, "finite elements", "surrogate")
+        label(ax, title, "true", "surrogate")
     for ax in axes[len(pairs) :]:
         ax.set_axis_off()
     return figure

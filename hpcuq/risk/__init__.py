@@ -1,7 +1,9 @@
 """Failure measures, streaming statistics and probability estimates."""
 
+from hpcuq.risk.control_variate import control_variate
 from hpcuq.risk.measures import MEASURES, largest_principal, pav, von_mises
 from hpcuq.risk.probability import Estimate, exceedance_curve, monte_carlo
+from hpcuq.risk.rare import rare_event
 from hpcuq.risk.statistics import Moments
 from hpcuq.risk.tally import Tally
 
@@ -10,9 +12,11 @@ __all__ = [
     "Estimate",
     "Moments",
     "Tally",
+    "control_variate",
     "exceedance_curve",
     "largest_principal",
     "monte_carlo",
     "pav",
+    "rare_event",
     "von_mises",
 ]

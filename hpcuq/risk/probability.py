@@ -1,5 +1,6 @@
 """Probabilities from counts, with exact binomial intervals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,9 +27,21 @@ def binomial_interval(
 
 
 def monte_carlo(hits: int, unknown: int, total: int) -> Estimate:
-    """A sample that did not converge is never taken as safe: the estimate counts it as a hit."""
+    """A sample that did not converge is never taken as safe: the estimate counts it as a hit.
+
+    With no hit, the estimate is the interval's upper end, and not zero.
+    """
     low, high = binomial_interval(hits, unknown, total)
+    if not hits + unknown:
+        return Estimate(float(high), (0.0, float(high)), "upper-bound")
     return Estimate((hits + unknown) / total, (float(low), float(high)), "monte-carlo")
+
+
+def sharpest(plain: Estimate, others: Sequence[Estimate]) -> Estimate:
+    """The one with the narrowest interval, among those that do not contradict plain sampling."""
+    low, high = plain.interval
+    agreeing = [e for e in others if e.interval[0] <= high and low <= e.interval[1]]
+    return min([plain, *agreeing], key=lambda e: e.interval[1] - e.interval[0])
 
 
 def exceedance_curve(peaks: Array, levels: Array) -> tuple[Array, Array, Array]:

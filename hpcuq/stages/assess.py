@@ -34,8 +34,7 @@ def assess(run: Run, survey: Survey) -> Assessment:
     found = Assessment(Tally(failure.thresholds, points), rupture)
     pooled = 0
     for batch in survey.batches([run.stored_name(failure.stress), *field_names(run.study.fields)]):
-        by_step = run.measure(batch, failure.stress).transpose(1, 0, 2)
-        stress, good = np.max([criterion.averaged(s) for s in by_step], axis=0), batch["converged"]
+        stress, good = criterion.judged(run.measure(batch, failure.stress)), batch["converged"]
         stress[~good] = np.nan
         found.stress.add(criterion.masked(stress))
         if rupture:

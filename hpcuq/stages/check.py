@@ -1,5 +1,6 @@
 """`hpcuq check`: read a study, solve one sample, and say what the whole run will cost."""
 
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,7 @@ from hpcuq.fem.boundary import faces_at, nodes_at
 from hpcuq.fem.supports import is_clamp
 from hpcuq.mesh import Mesh
 from hpcuq.risk import MEASURES
+from hpcuq.solvers.protocol import BuiltIn
 from hpcuq.stages.context import Context, duration
 from hpcuq.stages.run import check_stages
 from hpcuq.stages.simulation import Simulation
@@ -34,12 +36,12 @@ def check(study: Path | str, context: Context | None = None) -> None:
 def _check(file: StudyFile, context: Context, workers: int) -> None:
     say, study, start = context.console.say, file.study, time.perf_counter()
     check_stages(file)
-    simulation = Simulation(file, study.solves)
+    simulation = Simulation(file, study.solves, Path(tempfile.gettempdir()))
     setup = time.perf_counter() - start
     if file.mesh:
         _describe_mesh(file.mesh, say)
-    if simulation.solver:
-        _describe_model(file, simulation.solver.assembly, say)
+    if isinstance(simulation.solver, BuiltIn):
+        _describe_model(file, simulation.solver.solver.assembly, say)
     for name, note in file.field_notes().items():
         _describe_field(file, name, note, say)
 

@@ -1,19 +1,23 @@
-"""`hpcuq predict`: the trained surrogate on the fields of an exported file."""
+"""`hpcuq predict`: a trained surrogate on the fields of an exported file, or on a user's arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 
 from hpcuq.arrays import Array
 from hpcuq.errors import InputError, at
+from hpcuq.stages import fit
 from hpcuq.stages.context import Context
 from hpcuq.stages.export import check_target
 from hpcuq.stages.runs import Run, open_run
 from hpcuq.stages.train import load_surrogate
 from hpcuq.store import files
+from hpcuq.store.arrays import read_samples
 from hpcuq.store.export import write_hdf5
+from hpcuq.surrogate import Surrogate, team_of
 
 _BATCH_VALUES = 1_000_000
 
@@ -26,53 +30,107 @@ def predict(
     *,
     level: float = 0.9,
 ) -> None:
-    run, context = open_run(folder), context or Context()
-    context.world.on_root(lambda: _predict(run, Path(source), Path(target), context, level))
-
-
-def _predict(run: Run, source: Path, target: Path, context: Context, level: float) -> None:
+    folder, source, target, context = Path(folder), Path(source), Path(target), context or Context()
     if not 0 < level < 1:
         raise InputError(f"--level must lie between 0 and 1, such as 0.9, not {level:g}")
+    for precious in (source, folder / fit.NAME):
+        if target.exists() and precious.exists() and target.samefile(precious):
+            raise InputError(f"{target}: the predictions would overwrite their own input")
+    apply = _on_arrays if (folder / fit.NAME).exists() else _on_fields
+    context.world.on_root(lambda: apply(folder, source, target, context, level))
+
+
+def _on_fields(folder: Path, source: Path, target: Path, context: Context, level: float) -> None:
+    run = open_run(folder)
     check_target(run, target)
     if not (source.is_file() and h5py.is_hdf5(source)):
         raise InputError(f"{source}: {'not an HDF5 file' if source.exists() else 'no such file'}")
-    if target.exists() and target.samefile(source):
-        raise InputError(f"{target}: the predictions would overwrite their own input")
     model, notes = load_surrogate(run)
-    from hpcuq.surrogate import team_of
-
-    with at(source), files.open_hdf5(source) as file, team_of(context.world, False) as team:
-        datasets = _inputs(run, file, notes["inputs"])
-        count, points = datasets[0].shape
-
-        def batches() -> Iterator[dict[str, Array]]:
-            step = max(1, _BATCH_VALUES // points)
-            for first in range(0, count, step):
-                x = np.stack([d[first : first + step] for d in datasets], axis=-1)
-                if len(bad := np.argwhere(~np.isfinite(x))):
-                    row, _, column = bad[0]
-                    raise InputError(f"{datasets[column].name} is not finite in row {first + row}")
-                prediction = model.predict(x, team)
-                lower, upper = model.band(prediction, level)
-                yield {
-                    "mean": prediction.mean,
-                    "std": prediction.std,
-                    "lower": lower,
-                    "upper": upper,
-                }
-
-        attributes = {"outputs": notes["settings"]["outputs"], "level": level}
-        write_hdf5(
-            target, {"quadrature/points": run.mesh.quadrature_points}, batches(), count, attributes
+    with at(source), files.open_hdf5(source) as file:
+        datasets = _datasets(run, file, notes["inputs"])
+        fixed, attributes = (
+            {"quadrature/points": run.mesh.quadrature_points},
+            {"outputs": notes["settings"]["outputs"]},
         )
-    if level > model.calibrated_on / (model.calibrated_on + 1):
-        context.console.say(
-            f"{model.calibrated_on} calibration samples cannot vouch for a band at level {level:g}."
+        _write(
+            model,
+            _batches(datasets),
+            len(datasets[0]),
+            model.output_mean.shape,
+            target,
+            level,
+            fixed,
+            attributes,
+            context,
         )
-    context.console.say(f"Wrote {count:,} predictions to {target}.")
 
 
-def _inputs(run: Run, file: h5py.File, names: list[str]) -> list[h5py.Dataset]:
+def _on_arrays(folder: Path, source: Path, target: Path, context: Context, level: float) -> None:
+    model, notes = fit.load_fitted(folder)
+    x = read_samples(source, "inputs")
+    if list(x.shape[1:]) != notes["input_shape"]:
+        raise InputError(
+            f"{source}: the inputs have shape {x.shape}, "
+            f"and each sample must be {tuple(notes['input_shape'])}"
+        )
+    batches = np.array_split(
+        fit.as_points(x, len(model.output_mean)), min(len(x), x.size // _BATCH_VALUES + 1)
+    )
+    _write(model, batches, len(x), notes["output_shape"], target, level, {}, {}, context)
+
+
+def _write(
+    model: Surrogate,
+    inputs: Iterable[Array],
+    count: int,
+    shape: Iterable[int],
+    target: Path,
+    level: float,
+    fixed: Mapping[str, Array],
+    attributes: Mapping[str, Any],
+    context: Context,
+) -> None:
+    unusual: list[bool] = []
+
+    def batches() -> Iterator[dict[str, Array]]:
+        for x in inputs:
+            prediction, flags = model.predict(x, team), model.is_unusual(x)
+            unusual.extend(flags)
+            values = prediction.mean, prediction.std, *model.calibration.band(prediction, level)
+            out = {
+                k: v.reshape(-1, *shape)
+                for k, v in zip(("mean", "std", "lower", "upper"), values, strict=True)
+            }
+            low, high = model.calibration.peak_band(prediction, level)
+            yield out | {
+                "max": prediction.peak()[0],
+                "max_lower": low,
+                "max_upper": high,
+                "unusual": flags,
+            }
+
+    with team_of(context.world, together=False) as team:
+        write_hdf5(target, fixed, batches(), count, {**attributes, "level": level})
+    say = context.console.say
+    if not model.calibration.vouches_for(level):
+        say(
+            f"{model.calibration.fields} calibration samples cannot vouch for a band at level {level:g}."
+        )
+    if any(unusual):
+        say(f"{sum(unusual):,} inputs are unlike the training set: distrust them. See /unusual.")
+    say(f"Wrote {count:,} predictions to {target}.")
+
+
+def _batches(datasets: list[h5py.Dataset]) -> Iterator[Array]:
+    count, points = datasets[0].shape
+    for first in range(0, count, step := max(1, _BATCH_VALUES // points)):
+        x = np.stack([d[first : first + step] for d in datasets], axis=-1)
+        if len(bad := np.argwhere(~np.isfinite(x))):
+            raise InputError(f"{datasets[bad[0, 2]].name} is not finite in row {first + bad[0, 0]}")
+        yield x
+
+
+def _datasets(run: Run, file: h5py.File, names: list[str]) -> list[h5py.Dataset]:
     points = run.mesh.quadrature_points
     theirs = file.get("quadrature/points", points)
     if theirs.shape != points.shape or np.abs(theirs - points).max() > 1e-5 * run.mesh.diameter:

@@ -3,19 +3,22 @@
 from pathlib import Path
 from typing import Any
 
-from hpcuq.errors import at
+from hpcuq.errors import InputError
+from hpcuq.mesh import lattice_of
 from hpcuq.stages.context import Context
 from hpcuq.stages.report import report
 from hpcuq.stages.solve import fill
-from hpcuq.stages.train import sites_of, train
+from hpcuq.stages.train import train
 from hpcuq.study import StudyFile, load
 
 
 def check_stages(file: StudyFile) -> None:
     """Refuse before the solves what a later stage would refuse after them."""
-    if file.study.surrogate and file.mesh:
-        with at(file.path):
-            sites_of(file.mesh)
+    dense = file.study.surrogate and file.study.surrogate.network == "dense-ed"
+    if dense and file.mesh and lattice_of(file.mesh.quadrature_points) is None:
+        raise InputError(
+            f"{file.path}: surrogate.network: 'dense-ed' needs a mesh whose cells form a grid"
+        )
 
 
 def run(

@@ -49,11 +49,8 @@ class Run:
     @property
     def surrogate_path(self) -> Path:
         """Named after its settings, so that changing them never overwrites a trained one."""
-        return (
-            self.folder.path
-            / "surrogates"
-            / f"{fingerprint(self.study.resolved()['surrogate'])}.h5"
-        )
+        settings = self.study.resolved()["surrogate"] | {"predict": None}
+        return self.folder.path / "surrogates" / f"{fingerprint(settings)}.h5"
 
     def survey(self, context: Context, name: str, wanted: Sequence[range] = ()) -> Survey:
         """The intact samples, checked by this process alone. Damaged chunks are named."""

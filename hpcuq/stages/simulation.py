@@ -3,66 +3,80 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
 import numpy as np
 
-from hpcuq import fem
 from hpcuq.arrays import Array
-from hpcuq.fields import generator
-from hpcuq.risk import MEASURES
+from hpcuq.fields import RandomField, generator
+from hpcuq.solvers.protocol import BuiltIn, Inputs, Result, Solver
 from hpcuq.store import Sample
 from hpcuq.study import StudyFile
 
 _BATCH_POINTS = 16_000  # quadrature points that are solved in one call
 
 
+def draw(fields: Mapping[str, RandomField], seed: int, number: int) -> dict[str, Array]:
+    """Rounded, so that the stored fields are exactly those that were solved."""
+    values = {name: field.draw(generator(seed, name, number)) for name, field in fields.items()}
+    return {name: value.astype(np.float32, copy=False) for name, value in values.items()}
+
+
+def solver_of(file: StudyFile, work: Path) -> Solver:
+    study = file.study
+    if study.solver and file.mesh:
+        return study.solver.build(file.mesh, study.kept, work)
+    return BuiltIn(file.solver(), study.kept)
+
+
 class Simulation:
-    """May be called from several threads.
+    """May be called from several threads. `work` is where another solver's folders go.
 
     Small samples spend much of their time in Python, and threads that trade the interpreter back
     and forth lose a fifth of theirs. So small samples go in batches, and the threads take turns at
     all of a batch but its kernels.
     """
 
-    def __init__(self, file: StudyFile, solving: bool) -> None:
-        self.study, self.fields = file.study, file.fields()
-        self.solver = file.solver() if solving else None
-        points = len(file.mesh.quadrature_points) if file.mesh and solving else _BATCH_POINTS
-        largest = max([points, *(field.size for field in self.fields.values())])
-        self.batch = min(32, max(1, _BATCH_POINTS // largest))
+    def __init__(self, file: StudyFile, solving: bool, work: Path) -> None:
+        self.seed, self.fields = file.study.seed, file.fields()
+        self.solver = solver_of(file, work) if solving else None
+        self.batch = 1
+        if file.mesh and isinstance(self.solver, BuiltIn):
+            largest = max(
+                [len(file.mesh.quadrature_points), *(f.size for f in self.fields.values())]
+            )
+            self.batch = min(32, max(1, _BATCH_POINTS // largest))
         self._turn = threading.Lock() if self.batch >= 4 else None
 
     def __call__(self, numbers: Sequence[int]) -> list[Sample]:
-        with self._taking_turns():
+        with self._turn or nullcontext():
             start = time.perf_counter()
-            drawn = [self.draw(number) for number in numbers]
-            return self._stored(drawn, time.perf_counter() - start)
+            drawn = {str(number): draw(self.fields, self.seed, number) for number in numbers}
+            middle = time.perf_counter()
+            seconds, results = (
+                {"sample": (middle - start) / len(drawn)},
+                [Result({}, None)] * len(drawn),
+            )
+            if self.solver:
+                results = self.solver(drawn, self._giving_way)
+                seconds["solve"] = (time.perf_counter() - middle) / len(drawn)
+            return [
+                Sample(_arrays(*pair), pair[1].failure, seconds)
+                for pair in zip(drawn.values(), results, strict=True)
+            ]
 
-    def draw(self, number: int) -> dict[str, Array]:
-        """Rounded, so that the stored fields are exactly those that were solved."""
-        seed = self.study.seed
-        values = {name: f.draw(generator(seed, name, number)) for name, f in self.fields.items()}
-        return {name: value.astype(np.float32, copy=False) for name, value in values.items()}
+    def solve(self, samples: Mapping[str, Inputs]) -> list[Result]:
+        """For fields that were not drawn from the prior."""
+        assert self.solver is not None
+        return self.solver(samples, nullcontext)
 
-    def _stored(self, drawn: Sequence[Mapping[str, Array]], drawing: float) -> list[Sample]:
-        inputs = [{f"fields/{name}": value for name, value in values.items()} for values in drawn]
-        seconds, start = {"sample": drawing / len(drawn)}, time.perf_counter()
-        if self.solver is None:
-            return [Sample(arrays, None, seconds) for arrays in inputs]
-        solutions = self.solver.solve_many(drawn, self._giving_way)
-        outputs = [
-            {f"outputs/{name}": _output(s, name) for name in self.study.kept} for s in solutions
-        ]
-        seconds["solve"] = (time.perf_counter() - start) / len(drawn)
-        return [
-            Sample(a | b, s.failure, seconds)
-            for a, b, s in zip(inputs, outputs, solutions, strict=True)
-        ]
+    def __enter__(self) -> "Simulation":
+        return self
 
-    def _taking_turns(self) -> AbstractContextManager[Any]:
-        return self._turn or nullcontext()
+    def __exit__(self, *_: object) -> None:
+        if self.solver:
+            self.solver.close()
 
     @contextmanager
     def _giving_way(self) -> Iterator[None]:
@@ -75,7 +89,6 @@ class Simulation:
                 self._turn.acquire()
 
 
-def _output(solution: fem.Solution, name: str) -> Array:
-    measure = MEASURES.get(name)
-    stored = getattr(solution, measure.tensor if measure else name).astype(np.float32)
-    return np.array(measure.of(stored), dtype=np.float32) if measure else stored
+def _arrays(inputs: Inputs, result: Result) -> dict[str, Array]:
+    arrays = {f"fields/{name}": values for name, values in inputs.items()}
+    return arrays | {f"outputs/{name}": values for name, values in result.outputs.items()}

@@ -1,12 +1,14 @@
 """`hpcuq sample` and `hpcuq solve`: compute the samples that the folder lacks."""
 
 import math
+import tempfile
 from pathlib import Path
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hpcuq import fem, ranges
-from hpcuq.errors import InputError
+from hpcuq.errors import InputError, RunError
 from hpcuq.fem.solver import output_shapes
 from hpcuq.parallel import share_out
 from hpcuq.stages.context import Context
@@ -54,23 +56,22 @@ def solve(study: Path | str, out: Path | str, context: Context | None = None) ->
 def fill(file: StudyFile, out: Path, context: Context, solving: bool) -> Run:
     """Nothing is written until the study has proved to be sound."""
     world, console = context.world, context.console
-    if world.size > 1 and world.comm is None:
-        raise InputError(
-            "torchrun serves `hpcuq train` only; use mpirun or srun for other commands"
-        )
+    world.require_mpi()
     name, largest = PRIOR if solving else FIELDS_ONLY, chunk_samples(file, solving)
     share = [range(file.study.samples)]
     if world.task:
         share = world.task.share(file.study.samples, largest)
 
     run = world.on_root(lambda: existing_run(file, out))
-    todo = _missing(run.folder.samples(name), share, context) if run else share
+    todo = missing(run.folder.samples(name), share, context) if run else share
     if run and not todo:
         console.say(f"All {ranges.count(share):,} samples are already stored.")
         return world.on_root(lambda: start_run(file, out))
     if run:
         run.folder.require_same_numerics()
-    simulation = Simulation(file, solving)
+    simulation = Simulation(file, solving, out / "work")
+    if solving and file.study.solver and not run:
+        world.on_root(lambda: try_solver(file, context))
     run = world.on_root(lambda: start_run(file, out))
 
     samples, notes = run.folder.samples(name), file.field_notes()
@@ -84,7 +85,10 @@ def fill(file: StudyFile, out: Path, context: Context, solving: bool) -> Run:
         samples.write(first, finished, about)
         failures.append(sum(s.failure is not None for s in finished))
 
-    with console.progress("Solving" if solving else "Drawing fields", total, stored) as show:
+    with (
+        simulation,
+        console.progress("Solving" if solving else "Drawing fields", total, stored) as show,
+    ):
         share_out(
             world,
             todo,
@@ -97,12 +101,26 @@ def fill(file: StudyFile, out: Path, context: Context, solving: bool) -> Run:
     failed = sum(world.gather(sum(failures)))
     console.say(
         f"Stored {ranges.count(todo):,} samples in {out}"
-        + (f"; {failed:,} did not converge." if failed else ".")
+        + (f"; {failed:,} failed; `hpcuq status` says why." if failed else ".")
     )
     return run
 
 
-def _missing(samples: SampleSet, share: list[range], context: Context) -> list[range]:
+def try_solver(file: StudyFile, context: Context) -> None:
+    """Another solver first gets the typical fields, so that a broken set-up stores no failures."""
+    context.console.say("Trying the solver with every field at its median.")
+    work = Path(tempfile.mkdtemp(prefix="hpcuq-"))
+    typical = {
+        name: np.full(f.sampler.shape, f.marginal.median) for name, f in file.fields().items()
+    }
+    with Simulation(file, True, work) as trial:
+        (result,) = trial.solve({"trial": typical})
+    if result.failure:
+        raise RunError(f"with every field at its median, {result.failure}")
+    work.rmdir()
+
+
+def missing(samples: SampleSet, share: list[range], context: Context) -> list[range]:
     world = context.world
     survey = samples.survey(share, world.map, world.on_root(lambda: samples.chunks(share)))
     if world.is_root:

@@ -27,6 +27,8 @@ def _status(run: Run, context: Context) -> bool:
     if name == PRIOR:
         numbers = ranges.spell(ranges.merge(range(n, n + 1) for n in failures))
         say(f"Failed to converge: {len(failures):,}" + (f" ({numbers})" if failures else ""))
+        for number in sorted(failures)[:3]:
+            say(f"  Sample {number}: {failures[number]}")
 
     untrained = name == PRIOR and run.study.surrogate is not None and not is_trained(run)
     if untrained:

@@ -38,7 +38,7 @@ def submit(
     if any(option.startswith(("--array", "-a", "--wrap")) for option in everything):
         raise InputError("give the array as hpcuq submit's own --array, and leave --wrap out")
     check_stages(file)
-    if file.study.solves:
+    if file.study.material:
         file.assembly()
     existing_run(file, out)
 
@@ -52,7 +52,8 @@ def submit(
     }
     if file.study.surrogate:
         stages["train"] = ["train", out], []
-    stages["report"] = ["report", out], list(_ONE_PROCESS)
+    # With a surrogate, the report first shares out predictions.
+    stages["report"] = ["report", out], [] if file.study.surrogate else list(_ONE_PROCESS)
     mpi = mpi or os.environ.get("SLURM_MPI_TYPE") or srun_plugin()
     tail = [f"--threads={threads}"] if threads else []
     jobs = [

@@ -38,9 +38,18 @@ class Criterion:
     def excluded_share(self) -> float:
         return float(np.average(~self.counted, weights=self.mesh.quadrature_weights))
 
-    def averaged(self, stress: Array) -> Array:
-        """(samples, P) -> (samples, P)."""
-        return (self._averaging @ stress.T).T.astype(stress.dtype) if self.radius else stress
+    def judged(self, by_step: Array) -> Array:
+        """(samples, steps, P) -> (samples, P): averaged, and the largest over the steps."""
+        if self.radius:
+            flat = by_step.reshape(-1, by_step.shape[-1])
+            by_step = (self._averaging @ flat.T).T.astype(by_step.dtype).reshape(by_step.shape)
+        return by_step.max(axis=1)
+
+    def peaks(self, by_step: Array, field: Callable[[str], Array]) -> Array:
+        """(samples, 2): the largest stress that counts, and the largest over strength, or 0."""
+        stress = self.judged(by_step)
+        ratio = self.utilisation(stress, field) if self.strengths else np.zeros_like(stress)
+        return np.column_stack([self.masked(values).max(axis=1) for values in (stress, ratio)])
 
     def masked(self, values: Array) -> Array:
         """−inf in the margin, so that it holds no peak."""
@@ -87,7 +96,7 @@ def criterion_of(study: Study, mesh: Mesh) -> Criterion:
             raise InputError(f"failure.margin: {margin:g} leaves out the whole body")
 
     per_element = len(volumes) // len(mesh.cells)
-    groups = study.materials.owners(mesh)
+    groups = np.zeros(len(mesh.cells), int) if study.solver else study.materials.owners(mesh)
     rules = study.failure.strengths()
     strengths = []
     if rules:

@@ -15,6 +15,7 @@ from hpcuq.risk import MEASURES
 from hpcuq.store.folder import RunFolder, is_run
 from hpcuq.study.criterion import criterion_of
 from hpcuq.study.marginals import Measured
+from hpcuq.study.solver import Solver as SolverTable
 from hpcuq.study.study import Study, read_study
 
 
@@ -77,6 +78,8 @@ def load(path: Path | str) -> StudyFile:
             last = f"at the end of line {len(source.splitlines())}"
             cause = str(error).replace("at end of document", last)
             raise InputError(f"not valid TOML: {cause}") from None
+        if study.solver:
+            study = study.model_copy(update={"solver": _located(study.solver, path.parent)})
         with at("mesh"):
             mesh = _mesh(study, path.parent)
         if mesh and study.solves:
@@ -94,6 +97,12 @@ def _mesh(study: Study, folder: Path) -> Mesh | None:
     if study.mesh and study.mesh.file and (run := _own_run(folder)):
         return Mesh.from_arrays(run.mesh())
     return study.mesh.build(folder) if study.mesh else None
+
+
+def _located(solver: SolverTable, folder: Path) -> SolverTable:
+    if (run := _own_run(folder)) and run.study()["solver"]:
+        return solver.model_copy(update={"folder": run.study()["solver"]["folder"]})
+    return solver.model_copy(update={"folder": str((folder / (solver.folder or ".")).resolve())})
 
 
 def _measured(folder: Path, name: str, table: Measured) -> list[float]:

@@ -47,6 +47,11 @@ class SetFailure(Table):
     strength: Strength
 
 
+class Rare(Table):
+    error: float = Field(0.1, gt=0, lt=1)
+    budget: int = Field(20_000, ge=200)
+
+
 class Failure(Table):
     stress: MeasureName = "principal"
     thresholds: list[float] = Field([], max_length=100)
@@ -54,6 +59,7 @@ class Failure(Table):
     sets: dict[str, SetFailure] = {}
     radius: NonNegativeFloat | None = None
     margin: NonNegativeFloat | None = None
+    rare: Rare | None = None
 
     def strengths(self) -> dict[str | None, StrengthLine | float]:
         """By element set; None covers the rest."""
@@ -67,12 +73,14 @@ class Failure(Table):
 
 
 class Surrogate(Table):
-    network: Literal["dense-ed"] = "dense-ed"
+    network: Literal["residual", "dense-ed"] = "residual"
     outputs: list[MeasureName] | None = Field(None, min_length=1)
     train: int | None = Field(None, ge=4)
+    validation: int | None = Field(None, ge=0)
     calibrate: int | None = Field(None, ge=0)
-    particles: int = Field(8, ge=1, le=1000)
-    epochs: PositiveInt = 60
+    predict: int | None = Field(None, ge=0, le=100_000_000)
+    particles: int = Field(4, ge=1, le=1000)
+    epochs: PositiveInt = 40
     batch: int = Field(32, ge=2)
-    learning_rate: PositiveFloat = 0.03
+    learning_rate: PositiveFloat | None = None
     likelihood: Literal["gaussian", "huber"] = "gaussian"

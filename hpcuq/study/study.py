@@ -9,6 +9,7 @@ from pydantic import Field
 
 from hpcuq import fem
 from hpcuq import mesh as meshes
+from hpcuq.arrays import COMPONENTS
 from hpcuq.errors import InputError, at, unknown
 from hpcuq.fem.parameters import Range
 from hpcuq.risk import MEASURES
@@ -18,6 +19,7 @@ from hpcuq.study.marginals import Measured
 from hpcuq.study.material import Materials, place_of, read_materials
 from hpcuq.study.mesh import Mesh
 from hpcuq.study.results import OUTPUTS, Failure, Output, StrengthLine, Surrogate
+from hpcuq.study.solver import Solver
 from hpcuq.tables import Table, validate
 
 MAX_SAMPLES = 100_000_000
@@ -32,6 +34,7 @@ class Study(Table):
     fields: dict[str, RandomField] = {}
     material: dict[str, Any] | None = None
     boundary: list[Boundary] = []
+    solver: Solver | None = None
     loading: Loading = Loading()
     output: Output = Output()
     failure: Failure = Failure()
@@ -43,7 +46,7 @@ class Study(Table):
 
     @property
     def solves(self) -> bool:
-        return self.material is not None
+        return self.material is not None or self.solver is not None
 
     @property
     def kept(self) -> list[str]:
@@ -52,9 +55,22 @@ class Study(Table):
     @property
     def inputs(self) -> list[str]:
         """The fields on which the stresses depend."""
+        if self.solver:
+            return sorted(self.fields)
         used = {name for _, name, _ in self._material_fields()}
         used |= {name for boundary in self.boundary for name in boundary.named_fields().values()}
         return sorted(used)
+
+    @property
+    def predicts_failure(self) -> bool:
+        """Whether the failure measure follows from the surrogate's outputs."""
+        outputs, measure = (
+            set((self.surrogate and self.surrogate.outputs) or ()),
+            self.failure.stress,
+        )
+        return measure in outputs or (
+            MEASURES[measure].tensor == "stress" and outputs >= set(COMPONENTS)
+        )
 
     def boundaries(self, mesh: meshes.Mesh) -> list[fem.Boundary]:
         built = []
@@ -74,10 +90,12 @@ class Study(Table):
         for tables in (new, old):
             if tables["mesh"] and tables["mesh"]["file"]:  # its content counts, and not its name
                 tables["mesh"]["file"] = "a file"
+            if tables["solver"]:
+                tables["solver"] |= {"timeout": None, "folder": None}
         return next(_differences("", new, old), None)
 
     def _material_fields(self) -> Iterator[tuple[str, str, Range]]:
-        for name, law in self.materials.laws.items() if self.solves else ():
+        for name, law in self.materials.laws.items() if self.material is not None else ():
             for key, field, allowed in law.random_parameters():
                 yield f"{place_of(name)}.{key}", field, allowed
 
@@ -102,19 +120,22 @@ def read_study(
         _check_fields_only(study)
         return study
     if study.mesh is None:
-        raise InputError("mesh: a study with a [material] needs a [mesh]")
+        raise InputError("mesh: a study with a [material] or a [solver] needs a [mesh]")
     _check_references(study)
-    oriented = study.mesh.tube or all(study.materials.frames.values())
-    keep = sorted(
-        {*(study.output.keep or (n for n in OUTPUTS if oriented or n != "material_stress"))}
-    )
+    if study.solver:
+        _check_solver(study)
+        default = ["stress"]
+    else:
+        oriented = study.mesh.tube or all(study.materials.frames.values())
+        default = [name for name in OUTPUTS if oriented or name != "material_stress"]
     study = study.model_copy(
         update={
-            "material": study.materials.resolved(),
-            "output": Output(keep=keep),
+            "material": None if study.solver else study.materials.resolved(),
+            "output": Output(keep=sorted(set(study.kept or default))),
             "surrogate": _resolve_surrogate(study),
         }
     )
+    _check_rare(study)
     _check_kept(study)
     return study
 
@@ -174,7 +195,42 @@ def _resolve_surrogate(study: Study) -> Surrogate | None:
             f"of samples = {study.samples} for testing. Training needs 4 and testing 2, at least"
         )
     outputs = list(dict.fromkeys(table.outputs or [study.failure.stress]))
-    return table.model_copy(update={"train": train, "calibrate": calibrate, "outputs": outputs})
+    validation = table.validation
+    if validation is None:  # the thesis trains its network for a fixed number of epochs
+        validation = 0 if table.network == "dense-ed" else min(200, train // 10)
+    if train - validation < 2:
+        raise InputError(
+            f"surrogate.validation: {validation} leaves too few of the {train} training samples"
+        )
+    predict = min(10 * (left - calibrate), 1_000_000) if table.predict is None else table.predict
+    counts = {"train": train, "validation": validation, "calibrate": calibrate, "predict": predict}
+    return table.model_copy(update={"outputs": outputs, **counts})
+
+
+def _check_rare(study: Study) -> None:
+    if not study.failure.rare:
+        return
+    if not (study.failure.thresholds or study.failure.strengths()):
+        raise InputError("failure.rare: there is no event; give thresholds or a strength")
+    if not (study.surrogate and study.predicts_failure and (study.surrogate.calibrate or 0) >= 20):
+        raise InputError(
+            f"failure.rare: it needs a [surrogate] of '{study.failure.stress}' "
+            "with at least 20 calibration samples"
+        )
+
+
+def _check_solver(study: Study) -> None:
+    if study.material or study.boundary or study.loading != Loading():
+        raise InputError(
+            "solver: another solver brings its own material, boundary and loading; leave these out"
+        )
+    if not study.fields:
+        raise InputError("solver: there are no [fields.NAME] to give it")
+    for name in study.kept:
+        if name != "stress" and name not in MEASURES:
+            raise InputError(
+                f"output.keep: another solver gives the stress or a measure of it, and not '{name}'"
+            )
 
 
 def _check_kept(study: Study) -> None:
@@ -183,8 +239,10 @@ def _check_kept(study: Study) -> None:
         needs += [("surrogate.outputs", name) for name in study.surrogate.outputs or ()]
     for key, name in needs:
         if not {name, MEASURES[name].tensor} & set(study.kept):
-            if MEASURES[name].tensor == "material_stress" and not any(
-                study.materials.frames.values()
+            if (
+                MEASURES[name].tensor == "material_stress"
+                and study.material
+                and not any(study.materials.frames.values())
             ):
                 raise InputError(f"{key}: '{name}' needs material axes; give [material] its axes")
             raise InputError(

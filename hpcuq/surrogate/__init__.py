@@ -1,17 +1,24 @@
 """Bayesian neural surrogates from fields to stresses, trained by SVGD."""
 
-from hpcuq.surrogate.model import Prediction, Surrogate
+from hpcuq.surrogate import geometry
+from hpcuq.surrogate.baseline import fit_ridge
+from hpcuq.surrogate.calibration import Calibration, Prediction
+from hpcuq.surrogate.model import Surrogate
+from hpcuq.surrogate.scoring import r_squared
 from hpcuq.surrogate.svgd import stein_direction
 from hpcuq.surrogate.team import Team, team_of
-from hpcuq.surrogate.training import Settings, Training, calibrate
+from hpcuq.surrogate.training import Settings, Training
 
 __all__ = [
+    "Calibration",
     "Prediction",
     "Settings",
     "Surrogate",
     "Team",
     "Training",
-    "calibrate",
+    "fit_ridge",
+    "geometry",
+    "r_squared",
     "stein_direction",
     "team_of",
 ]

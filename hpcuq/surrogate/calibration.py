@@ -1,31 +1,89 @@
-"""Split conformal calibration of pointwise bands, with a whole field as the unit."""
+"""Split conformal calibration, with a whole field as the unit; and a test for unusual inputs."""
+
+import math
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from hpcuq.arrays import Array
 
-LEVELS = np.linspace(0, 1, 2001)
+_LEVELS = np.linspace(0, 1, 2001)
 
 
-def error_quantiles(truth: Array, mean: Array, std: Array) -> Array:
-    """(LEVELS, outputs): quantiles of |error| / std over all points of the calibration fields."""
-    ratios = (np.abs(truth - mean) / std).reshape(-1, truth.shape[-1])
-    return np.quantile(ratios, LEVELS, axis=0)
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Each array is (n, points, outputs)."""
+
+    mean: Array
+    std: Array
+
+    def peak(self) -> tuple[Array, Array]:
+        """(n, outputs) twice: each field's largest mean, and the standard deviation there."""
+        place = self.mean.argmax(axis=1, keepdims=True)
+        return self.mean.max(axis=1), np.take_along_axis(self.std, place, axis=1)[:, 0]
 
 
-def gaussian_factor(level: float) -> float:
-    return float(special.ndtri((1 + level) / 2))
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Values of |error| / std on held-out fields. With no fields, the bands are Gaussian."""
+
+    pointwise: Array  # (levels, outputs): quantiles over all points
+    of_peaks: Array  # (fields, outputs), sorted
+
+    @classmethod
+    def none(cls, outputs: int) -> "Calibration":
+        return cls(np.empty((0, outputs)), np.empty((0, outputs)))
+
+    @classmethod
+    def of(cls, truth: Array, prediction: Prediction) -> "Calibration":
+        ratios = (np.abs(truth - prediction.mean) / prediction.std).reshape(-1, truth.shape[-1])
+        peak, std = prediction.peak()
+        of_peaks = np.sort(np.abs(truth.max(axis=1) - peak) / std, axis=0)
+        return cls(np.quantile(ratios, _LEVELS, axis=0), of_peaks)
+
+    @property
+    def fields(self) -> int:
+        return len(self.of_peaks)
+
+    def vouches_for(self, level: float) -> bool:
+        """Above this, a band reaches as far as the largest error seen, with no guarantee."""
+        return level <= self.fields / (self.fields + 1)
+
+    def band(self, prediction: Prediction, level: float) -> tuple[Array, Array]:
+        """Holds the share `level` of the true values, on average over fields.
+
+        Points of one field are not independent, so the finite-sample correction (n + 1)/n counts
+        fields (conformal risk control, Angelopoulos and others 2022).
+        """
+        factor = special.ndtri((1 + level) / 2)
+        if self.fields:
+            wanted = level * (self.fields + 1) / self.fields
+            factor = np.array([np.interp(wanted, _LEVELS, q) for q in self.pointwise.T])
+        half = factor.astype(np.float32) * prediction.std
+        return prediction.mean - half, prediction.mean + half
+
+    def peak_band(self, prediction: Prediction, level: float) -> tuple[Array, Array]:
+        """(n, outputs) twice. Holds a field's true maximum with the probability `level`."""
+        factor = special.ndtri((1 + level) / 2)
+        if self.fields:
+            factor = self.of_peaks[min(math.ceil(level * (self.fields + 1)), self.fields) - 1]
+        peak, std = prediction.peak()
+        return peak - factor * std, peak + factor * std
 
 
-def band_factor(quantiles: Array, fields: int, level: float) -> Array:
-    """(outputs,): how many standard deviations the band reaches each way.
+def traits(inputs: Array) -> Array:
+    """(n, 5, inputs): each field's least, greatest and mean value, its spread and its roughness."""
+    rough = np.abs(np.diff(inputs, axis=1, prepend=inputs[:, :1])).mean(axis=1)
+    return np.stack(
+        [inputs.min(axis=1), inputs.max(axis=1), inputs.mean(axis=1), inputs.std(axis=1), rough],
+        axis=1,
+    )
 
-    Points of one field are not independent, so the finite-sample correction (n + 1)/n counts
-    fields (conformal risk control, Angelopoulos and others 2022). Above the level n/(n + 1) there
-    is no guarantee, and the largest error seen is used. With no fields the band is Gaussian.
-    """
-    if not fields:
-        return np.full(quantiles.shape[1], gaussian_factor(level), dtype=np.float32)
-    wanted = level * (fields + 1) / fields
-    return np.array([np.interp(wanted, LEVELS, q) for q in quantiles.T], dtype=np.float32)
+
+def usual_range(inputs: Array) -> Array:
+    """(2, 5, inputs): the traits' range in the training set, widened by a tenth each way."""
+    seen = traits(inputs)
+    low, high = seen.min(axis=0), seen.max(axis=0)
+    slack = 0.1 * (high - low) + 1e-4 * np.abs(inputs).max(axis=(0, 1))
+    return np.stack([low - slack, high + slack])

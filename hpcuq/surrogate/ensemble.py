@@ -1,49 +1,57 @@
-"""The particles' networks as one function from point values to point values."""
-
-from dataclasses import dataclass
+"""The particles' networks on one device, as one function from point values to point values."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hpcuq.arrays import Array
-from hpcuq.surrogate.dense_ed import dense_ed
-from hpcuq.surrogate.layers import Layers, Network
+from hpcuq.surrogate.dense_ed import DenseED
+from hpcuq.surrogate.geometry import Geometry
+from hpcuq.surrogate.layers import Layers
+from hpcuq.surrogate.residual import Residual
 
-NETWORKS: dict[str, Network] = {"dense-ed": dense_ed}
+NETWORKS: dict[str, type[Residual | DenseED]] = {"residual": Residual, "dense-ed": DenseED}
+_GPU_VALUES = 20_000_000  # points × fields × particles in one pass
 
 
-@dataclass(frozen=True, eq=False)
 class Ensemble:
-    """A particle is a network's weights, followed by the log of each output's noise precision."""
+    """A particle is a network's weights, followed by the log of each output's noise precision.
 
-    network: Network
-    sites: Array  # (layers, height, width): the point at each pixel; layers become channels
-    inputs: int
-    outputs: int
+    Tensors hold the points in the order of the geometry's groups.
+    """
+
+    def __init__(
+        self, network: str, geometry: Geometry, inputs: int, outputs: int, device: torch.device
+    ) -> None:
+        self.device, self.order = device, geometry.groups.ravel()
+        self.network = NETWORKS[network](geometry, outputs, device)
+        self._on_cpu = NETWORKS[network](geometry, outputs, torch.device("cpu"))
+        self._blank = torch.zeros(2, len(self.order), inputs)
+        self.sizes = [part.shape[1] for part in self.initial(1, 0)]
 
     def initial(self, particles: int, seed: int) -> list[Tensor]:
         """Each layer's weights, (particles, size), and then the log-precisions, which are 0."""
         net = Layers(particles, generator=torch.Generator().manual_seed(seed))
-        self.run(net, self.images(torch.zeros(2, self.sites.size, self.inputs)))
-        return [*net.drawn, torch.zeros(particles, self.outputs)]
+        self._on_cpu(net, self._blank)
+        return [*net.drawn, torch.zeros(particles, self.network.outputs)]
 
-    def images(self, values: Tensor) -> Tensor:
-        """(n, points, quantities) -> (n, height, width, layers · quantities)."""
-        return values[:, torch.as_tensor(self.sites.transpose(1, 2, 0).copy())].flatten(3)
+    def tensor(self, values: Array) -> Tensor:
+        """(fields, points, quantities), in the caller's order of points."""
+        return torch.from_numpy(
+            np.take(values, self.order, axis=1).astype(np.float32, copy=False)
+        ).to(self.device)
 
-    def points(self, images: Tensor) -> Tensor:
-        """(n, height, width, layers, outputs) -> (n, points, outputs)."""
-        order = np.argsort(self.sites.transpose(1, 2, 0).ravel())
-        return images.flatten(1, 3)[:, torch.as_tensor(order)]
+    def array(self, values: Tensor) -> Array:
+        return np.take(values.cpu().numpy(), np.argsort(self.order), axis=-2)
 
-    def run(self, net: Layers, images: Tensor) -> Tensor:
-        """-> (n, height, width, particles, layers, outputs)."""
-        out = self.network(net, images.permute(0, 3, 1, 2), len(self.sites) * self.outputs)
-        return out.permute(0, 2, 3, 1).unflatten(3, (net.particles, len(self.sites), self.outputs))
+    def layers(
+        self, particles: Tensor, statistics: Tensor | None = None, measure: bool = False
+    ) -> Layers:
+        return Layers(len(particles), particles.split(self.sizes, dim=1), statistics, measure)
 
-
-def blocks(particles: range, device: torch.device) -> list[slice]:
-    """Particles that run as one grouped convolution: all on a GPU, and what fits a CPU's cache."""
-    size = max(len(particles), 1) if device.type == "cuda" else 4
-    return [slice(i, min(i + size, particles.stop)) for i in particles[::size]]
+    def blocks(self, particles: range, fields: int) -> list[slice]:
+        """Particles that run together: as many as fit on a GPU, and on a CPU what suits its cache."""
+        size = self.network.group
+        if self.device.type == "cuda":
+            size = max(1, _GPU_VALUES // (fields * len(self.order)))
+        return [slice(i, min(i + size, particles.stop)) for i in particles[::size]]

@@ -5,7 +5,7 @@ taken in the order in which it asks for them, which is all that SVGD needs to kn
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 
 class Layers:
-    """Activations are (batch, particles · channels, height, width), with channels last in memory.
+    """Images are (batch, particles · channels, height, width), with channels last in memory.
 
     `weights` is (particles, size). Without it, each weight that is asked for is drawn afresh and
     kept in `drawn`. `statistics`, (particles, 2, channels), fixes the batch normalisations; without
@@ -84,6 +84,3 @@ class Layers:
 
 def _spread(inputs: int, kernel: int) -> float:
     return 1 / math.sqrt(inputs * kernel * kernel)
-
-
-Network = Callable[[Layers, Tensor, int], Tensor]  # (layers, image, output channels) -> image

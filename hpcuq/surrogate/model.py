@@ -1,8 +1,7 @@
 """A trained surrogate, and its stored form: arrays and JSON, never a pickle."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,84 +10,112 @@ from torch import Tensor
 
 from hpcuq.arrays import Array
 from hpcuq.errors import InputError
-from hpcuq.surrogate.calibration import band_factor
-from hpcuq.surrogate.ensemble import NETWORKS, Ensemble, blocks
-from hpcuq.surrogate.layers import Layers
+from hpcuq.surrogate.calibration import Calibration, Prediction, traits, usual_range
+from hpcuq.surrogate.ensemble import Ensemble
+from hpcuq.surrogate.geometry import Geometry
 from hpcuq.surrogate.team import Team
 
 FORMAT = 1
 _CPU = Team(torch.device("cpu"))
-_PIXELS = 40_000  # in one forward pass on a CPU
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    """Each array is (n, points, outputs)."""
-
-    mean: Array
-    std: Array
+_VALUES = {"cpu": 32_000, "cuda": 1_000_000}  # points × fields in one forward pass
+_ARRAYS = (
+    "input_mean",
+    "input_std",
+    "output_mean",
+    "output_std",
+    "usual",
+    "particles",
+    "statistics",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Surrogate:
     network: str
-    sites: Array
+    geometry: Geometry
     input_mean: Array  # (inputs,)
     input_std: Array
     output_mean: Array  # (points, outputs)
     output_std: Array  # (outputs,)
+    usual: Array  # see calibration.usual_range
     particles: Array  # (particles, size)
-    statistics: Array  # (particles, 2, channels), of the batch normalisations
-    quantiles: Array  # (levels, outputs), of |error| / std on calibration fields
-    calibrated_on: int = 0
+    statistics: Array  # (particles, 2, channels), of any batch normalisations
+    calibration: Calibration
+    _ensembles: dict[torch.device, Ensemble] = field(default_factory=dict, repr=False)
 
-    @cached_property
-    def ensemble(self) -> Ensemble:
-        inputs, outputs = len(self.input_mean), len(self.output_std)
-        return Ensemble(NETWORKS[self.network], self.sites, inputs, outputs)
+    @classmethod
+    def scaled_to(
+        cls, inputs: Array, outputs: Array, geometry: Geometry, network: str
+    ) -> "Surrogate":
+        """With the data's scales, and no particles yet."""
 
-    @cached_property
-    def sizes(self) -> list[int]:
-        return [part.shape[1] for part in self.ensemble.initial(1, 0)]
+        def spread(values: Array) -> Array:
+            std = values.std(axis=(0, 1), dtype=float)
+            return np.where(std > 0, std, 1).astype(np.float32)
 
-    def images(self, inputs: Array, device: torch.device) -> Tensor:
-        scaled = ((inputs - self.input_mean) / self.input_std).astype(np.float32)
-        return self.ensemble.images(torch.from_numpy(scaled).to(device))
+        mean, centre = (
+            inputs.mean(axis=(0, 1), dtype=float),
+            outputs.mean(axis=0, dtype=float).astype(np.float32),
+        )
+        scales = mean.astype(np.float32), spread(inputs), centre, spread(outputs - centre)
+        empty = np.empty((0, 0), np.float32)
+        return cls(
+            network,
+            geometry,
+            *scales,
+            usual_range(inputs),
+            empty,
+            empty,
+            Calibration.none(outputs.shape[-1]),
+        )
+
+    def ensemble(self, device: torch.device) -> Ensemble:
+        if device not in self._ensembles:
+            sizes = len(self.input_mean), len(self.output_std)
+            self._ensembles[device] = Ensemble(self.network, self.geometry, *sizes, device)
+        return self._ensembles[device]
 
     def predict(self, inputs: Array, team: Team = _CPU) -> Prediction:
         """For inputs (n, points, inputs). The variance is mean(1/β) + that over the particles."""
-        particles = torch.from_numpy(self.particles).to(team.device)
-        statistics = torch.from_numpy(self.statistics).to(team.device)
+        ensemble = self.ensemble(team.device)
+        particles, statistics = (
+            torch.from_numpy(a).to(team.device) for a in (self.particles, self.statistics)
+        )
         noise = torch.exp(-particles[:, -len(self.output_std) :]).mean(dim=0)
-        groups = blocks(range(len(particles)), team.device)
+        step = max(1, _VALUES[team.device.type] // max(inputs.shape[1], 32))
 
         @torch.inference_mode()
-        def batch(rows: slice) -> Tensor:
-            images = self.images(inputs[rows], team.device)
+        def batch(first: int) -> Tensor:
+            x = ensemble.tensor((inputs[first : first + step] - self.input_mean) / self.input_std)
             nets = (
-                Layers(g.stop - g.start, particles[g].split(self.sizes, dim=1), statistics[g])
-                for g in groups
+                ensemble.layers(particles[b], statistics[b])
+                for b in ensemble.blocks(range(len(particles)), step)
             )
-            each = torch.cat([self.ensemble.run(net, images).movedim(3, 0) for net in nets])
+            each = torch.cat([ensemble.network(net, x) for net in nets])
             mean = each.mean(dim=0)
-            std = ((each - mean).square().mean(dim=0) + noise).sqrt()
-            return torch.stack([self.ensemble.points(mean), self.ensemble.points(std)]).cpu()
+            return torch.stack([mean, ((each - mean).square().mean(dim=0) + noise).sqrt()]).cpu()
 
-        pixels = _PIXELS * (20 if team.device.type == "cuda" else 1)
-        step = max(1, pixels // self.sites[0].size)
-        parts = team.map(batch, [slice(i, i + step) for i in range(0, len(inputs), step)])
-        mean, std = torch.cat(parts, dim=1).numpy() * self.output_std
+        mean, std = (
+            ensemble.array(torch.cat(team.map(batch, range(0, len(inputs), step)), dim=1))
+            * self.output_std
+        )
         return Prediction(mean + self.output_mean, std)
 
-    def band(self, prediction: Prediction, level: float) -> tuple[Array, Array]:
-        """The pointwise band that holds the share `level` of true values, on average over fields."""
-        half = band_factor(self.quantiles, self.calibrated_on, level) * prediction.std
-        return prediction.mean - half, prediction.mean + half
+    def calibrated(self, inputs: Array, outputs: Array, team: Team = _CPU) -> "Surrogate":
+        """With bands set from fields that the training never saw."""
+        if not len(inputs):
+            return self
+        return replace(self, calibration=Calibration.of(outputs, self.predict(inputs, team)))
+
+    def is_unusual(self, inputs: Array) -> Array:
+        """(n,): whether a sample's level, range or roughness is unlike all of the training set."""
+        seen = traits(inputs)
+        return ((seen < self.usual[0]) | (seen > self.usual[1])).any(axis=(1, 2))
 
     def stored(self) -> tuple[dict[str, Array], dict[str, Any]]:
-        values = {f.name: getattr(self, f.name) for f in fields(self)}
-        arrays = {name: v for name, v in values.items() if isinstance(v, np.ndarray)}
-        return arrays, {"format": FORMAT, **{n: v for n, v in values.items() if n not in arrays}}
+        arrays = {name: getattr(self, name) for name in _ARRAYS} | self.geometry.stored()
+        arrays |= {"pointwise": self.calibration.pointwise, "of_peaks": self.calibration.of_peaks}
+        return arrays, {"format": FORMAT, "network": self.network}
 
     @classmethod
     def restore(cls, arrays: Mapping[str, Array], notes: Mapping[str, Any]) -> "Surrogate":
@@ -96,5 +123,6 @@ class Surrogate:
             raise InputError(
                 f"the surrogate has format {notes['format']}; upgrade hpcuq to read it"
             )
-        values = {**notes, **arrays}
-        return cls(**{f.name: values[f.name] for f in fields(cls)})
+        calibration = Calibration(arrays["pointwise"], arrays["of_peaks"])
+        parts: dict[str, Any] = {name: arrays[name] for name in _ARRAYS}
+        return cls(notes["network"], Geometry.restore(arrays), calibration=calibration, **parts)

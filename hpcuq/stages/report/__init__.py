@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
@@ -18,19 +18,30 @@ from hpcuq.stages.runs import PRIOR, Run, open_run
 from hpcuq.stages.train import is_trained
 from hpcuq.store import Survey, files
 
+if TYPE_CHECKING:
+    from hpcuq.stages.estimate import Estimates
+
 SUMMARY_FORMAT = 1
 
 
 def report(folder: Path | str | Run, context: Context | None = None) -> dict[str, Any]:
     """Returns the summary. A partial run gets its report too, and then raises RunError."""
     run, context = folder if isinstance(folder, Run) else open_run(folder), context or Context()
-    return context.world.on_root(lambda: _report(run, context))
+    world, name = context.world, run.main_set
+    world.require_mpi()
+    survey, sharper = world.on_root(lambda: run.survey(context, name)), None
+    if name == PRIOR and not survey.missing and world.on_root(lambda: is_trained(run)):
+        from hpcuq.stages.estimate import estimate  # imports torch
+
+        sharper = estimate(run, survey, context)
+    return world.on_root(lambda: _report(run, survey, sharper, context))
 
 
 @threadpool_limits.wrap(limits=1)
-def _report(run: Run, context: Context) -> dict[str, Any]:
+def _report(
+    run: Run, survey: Survey, sharper: "Estimates | None", context: Context
+) -> dict[str, Any]:
     start, name = time.perf_counter(), run.main_set
-    survey = run.survey(context, name)
     if not survey.count:
         raise run.incomplete(survey, name)
     failures, seconds = survey.accounts()
@@ -51,6 +62,10 @@ def _report(run: Run, context: Context) -> dict[str, Any]:
     )
     if lacking:
         findings.alerts.append(f"This report is not final, because {lacking}")
+    if sharper:
+        findings.sharper, findings.rare_errors = sharper.by_event, sharper.rare_errors
+        findings.summary |= {"predicted": sharper.predicted, "rare_solves": sharper.rare_solves}
+        seconds |= sharper.seconds
     if name == PRIOR:
         _add_solves(run, survey, failures, context, findings)
     else:
@@ -106,7 +121,7 @@ def _provenance(run: Run, seconds: dict[str, float]) -> Section:
         "This run",
         [
             Table(("Stage", "Time"), [(stage, duration(s)) for stage, s in seconds.items()]),
-            "The times of sampling and solving are summed over all threads and ranks. "
+            "The times of all but training and the report are summed over all threads and ranks. "
             f"Started with {made_by}; reported by hpcuq {__version__}.",
             Listing("The study file", source),
         ],

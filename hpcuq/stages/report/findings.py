@@ -5,6 +5,7 @@ from typing import Any
 
 from hpcuq.report import Section
 from hpcuq.report.views import View, unrolled, view_of
+from hpcuq.risk import Estimate
 from hpcuq.stages.runs import Run
 
 
@@ -15,6 +16,10 @@ class Findings:
     alerts: list[str] = field(default_factory=list)
     headlines: list[str] = field(default_factory=list)  # for the terminal
     sections: list[Section] = field(default_factory=list)
+    # By event: estimates that use the surrogate, and the relative errors of those for rare events.
+    sharper: dict[tuple[int, float], list[Estimate]] = field(default_factory=dict)
+    rare_errors: dict[tuple[int, float], float] = field(default_factory=dict)
+    equivalent_samples: float = 0.0  # plain solves that would give the sharpest of the intervals
 
 
 def run_view(run: Run) -> View:

@@ -1,7 +1,6 @@
 """The report's parts on stress, its exceedance, and rupture."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 
 import numpy as np
 
@@ -9,23 +8,11 @@ from hpcuq.arrays import Array
 from hpcuq.report import Item, Picture, Section, Table, charts
 from hpcuq.report.maps import Map, maps
 from hpcuq.report.views import View
-from hpcuq.risk import MEASURES, Estimate, Tally
+from hpcuq.risk import MEASURES, Tally
 from hpcuq.stages.assess import Assessment
 from hpcuq.stages.report.findings import Findings
+from hpcuq.stages.report.probabilities import probabilities
 from hpcuq.stages.runs import Run
-
-_HEADER = ("Event", "Probability", "95 % interval")
-
-
-def _row(event: str, estimate: Estimate) -> tuple[str, str, str]:
-    low, high = estimate.interval
-    probability = f"{estimate.probability:.3g}" if estimate.probability else "none seen"
-    return event, probability, f"{low:.3g} to {high:.3g}"
-
-
-def _table(rows: list[tuple[str, str, str]], findings: Findings) -> Table:
-    findings.headlines += [f"P({event}): {p}, 95 % interval {span}" for event, p, span in rows]
-    return Table(_HEADER, rows)
 
 
 def _where(run: Run, view: View, tally: Tally, events: list[str]) -> Picture:
@@ -71,10 +58,12 @@ def add_rupture(run: Run, found: Assessment, view: View, findings: Findings) -> 
     if (tally := found.rupture) is None:
         return
     label = MEASURES[run.study.failure.stress].label
-    (estimate,) = tally.estimates()
-    findings.summary["rupture"] = asdict(estimate)
+    table, (entry,) = probabilities(
+        run, tally, 1, [f"rupture: {label} > strength anywhere"], findings
+    )
+    findings.summary["rupture"] = entry
     items: list[Item] = [
-        _table([_row(f"rupture: {label} > strength anywhere", estimate)], findings),
+        table,
         "The probability is only as good as the strength that the study states.",
     ]
     if found.moments.count:
@@ -89,11 +78,14 @@ def add_rupture(run: Run, found: Assessment, view: View, findings: Findings) -> 
 def add_exceedance(run: Run, found: Assessment, view: View, findings: Findings) -> None:
     failure, tally = run.study.failure, found.stress
     label = MEASURES[failure.stress].label
-    pairs = list(zip(failure.thresholds, tally.estimates(), strict=True))
-    findings.summary["failure"] = [{"threshold": x, **asdict(estimate)} for x, estimate in pairs]
-    items: list[Item] = []
-    if pairs:
-        items.append(_table([_row(f"{label} > {x:g} anywhere", e) for x, e in pairs], findings))
+    events = [f"{label} > {x:g}" for x in failure.thresholds]
+    table, entries = probabilities(
+        run, tally, 0, [f"{event} anywhere" for event in events], findings
+    )
+    findings.summary["failure"] = [
+        {"threshold": x, **e} for x, e in zip(failure.thresholds, entries, strict=True)
+    ]
+    items: list[Item] = [table] if events else []
     items.append(
         "A fixed threshold does not tell whether the body fails. Under a prescribed stretch, "
         "damaged material carries less stress, so it looks safer, although it is weaker too."
@@ -101,9 +93,13 @@ def add_exceedance(run: Run, found: Assessment, view: View, findings: Findings) 
     )
     if found.moments.count:
         curve = charts.exceedance(tally.peaks, failure.thresholds, label)
-        items.append(Picture.of(curve, "The exceedance curve, with any thresholds dashed."))
-        if pairs:
-            items.append(_where(run, view, tally, [f"{label} > {x:g}" for x, _ in pairs]))
+        items.append(
+            Picture.of(
+                curve, "The exceedance curve from plain sampling, with any thresholds dashed."
+            )
+        )
+        if events:
+            items.append(_where(run, view, tally, events))
     findings.sections.append(Section("Stress exceedance", items))
 
 

@@ -1,0 +1,21 @@
+"""Run as a script in a sample's folder: call FILE.py NAME applies that function to the fields.
+
+A process of its own lets a function hang or crash without taking the run with it.
+"""
+
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+
+if __name__ == "__main__":
+    file, name = sys.argv[1:]
+    sys.path.insert(0, str(Path(file).parent))
+    function = runpy.run_path(file).get(name)
+    if not callable(function):
+        sys.exit(f"{file} has no function '{name}'")
+    with np.load("fields.npz") as stored:
+        fields = {key: value.item() if value.size == 1 else value for key, value in stored.items()}
+    if (stress := function(fields)) is not None:
+        np.save("stress.npy", np.asarray(stress, dtype=float))

@@ -1,0 +1,157 @@
+"""Another program as the solver. docs/other-solvers.md gives the files that pass to and fro."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from hpcuq.arrays import Array
+from hpcuq.errors import InputError, RunError
+from hpcuq.mesh import Mesh
+from hpcuq.solvers.protocol import Inputs, Result, Waiting, kept_output
+
+# A solver that uses MPI must not take itself for one of this job's ranks.
+_LAUNCHER = ("PMI_", "PMIX_", "OMPI_", "HYDRA_", "MPI_LOCAL")
+
+
+class _Failed(Exception):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class External:
+    command: Sequence[str]  # never given to a shell
+    files: Sequence[Path]
+    timeout: float
+    mesh: Mesh
+    kept: Sequence[str]
+    work: Path  # holds a folder for each sample, which stays only if the sample failed
+    _running: set[subprocess.Popen[bytes]] = field(default_factory=set)
+    _closed: threading.Event = field(default_factory=threading.Event)
+
+    def __call__(self, samples: Mapping[str, Inputs], waiting: Waiting) -> list[Result]:
+        return [self._solve(label, inputs) for label, inputs in samples.items()]
+
+    def close(self) -> None:
+        self._closed.set()
+        for process in list(self._running):
+            _kill(process)
+
+    def _solve(self, label: str, inputs: Inputs) -> Result:
+        self.work.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix=f"{label}-", dir=self.work))
+        self._prepare(folder, inputs)
+        try:
+            self._run(folder)
+            outputs = self._outputs(_read_stress(folder))
+        except _Failed as failure:
+            # The signal that stops a job hits the solver too, and that is not the sample's fault.
+            if self._closed.wait(1.0):
+                raise RunError("stopped") from None
+            blank = np.full((len(self.mesh.quadrature_points), 6), np.nan)
+            return Result(self._outputs(blank), f"the solver {failure}; see {folder / 'log.txt'}")
+        shutil.rmtree(folder, ignore_errors=True)
+        return Result(outputs, None)
+
+    def _prepare(self, folder: Path, inputs: Inputs) -> None:
+        points = self.mesh.quadrature_points
+        for file in self.files:
+            shutil.copy(file, folder)
+        arrays = {name: values.astype(float) for name, values in inputs.items()}
+        np.savez(folder / "fields.npz", allow_pickle=False, **arrays)
+        table = np.column_stack(
+            [points, *(np.broadcast_to(v, len(points)) for v in arrays.values())]
+        )
+        header = ",".join(["x", "y", "z", *inputs])
+        np.savetxt(
+            folder / "fields.csv", table, "%.9g", ",", header=header, comments="", encoding="utf-8"
+        )
+
+    def _run(self, folder: Path) -> None:
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(_LAUNCHER)}
+        with (folder / "log.txt").open("wb") as log:
+            try:
+                process = subprocess.Popen(
+                    self.command,
+                    cwd=folder,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,  # so that its children can be ended with it
+                )
+            except OSError as error:
+                raise InputError(
+                    f"solver.command: cannot start '{self.command[0]}': {error.strerror}"
+                ) from None
+        self._running.add(process)
+        try:
+            code = process.wait(0 if self._closed.is_set() else self.timeout)
+        except subprocess.TimeoutExpired:
+            raise _Failed(f"did not end within the timeout of {self.timeout:g} s") from None
+        finally:
+            _kill(process)
+            self._running.discard(process)
+        if code:
+            lines = (folder / "log.txt").read_text(errors="replace").strip().splitlines()
+            ending = f"exited with code {code}" if code > 0 else f"was killed by signal {-code}"
+            raise _Failed(ending + (f" ({lines[-1][:200]})" if lines else ""))
+
+    def _outputs(self, stress: Array) -> dict[str, Array]:
+        points, elements = len(self.mesh.quadrature_points), len(self.mesh.cells)
+        if stress.shape == (6, 1) and 6 not in (points, elements):
+            stress = stress.T
+        if len(stress) not in (points, elements, 1) or stress.shape[1] not in (1, 6):
+            raise _Failed(
+                f"wrote a table of shape {stress.shape}; "
+                f"it needs {points}, {elements} or 1 rows of 6 or 1 numbers"
+            )
+        stress = stress.repeat(points // len(stress), axis=0)[None]
+        if stress.shape[2] == 6:
+            return {name: kept_output(name, lambda _: stress) for name in self.kept}
+        if len(self.kept) > 1 or self.kept[0] == "stress":
+            raise _Failed("wrote one number a row, so [output] keep must name that one measure")
+        return {self.kept[0]: stress[..., 0].astype(np.float32)}
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+def _read_stress(folder: Path) -> Array:
+    binary, text = folder / "stress.npy", folder / "stress.csv"
+    if not (binary.exists() or text.exists()):
+        raise _Failed("wrote neither stress.csv nor stress.npy")
+    try:
+        stress = np.load(binary).astype(float) if binary.exists() else _read_table(text)
+    except (ValueError, EOFError) as error:
+        raise _Failed(f"wrote a stress file that cannot be read ({str(error)[:100]})") from None
+    if not (stress.size and stress.ndim <= 2 and np.isfinite(stress).all()):
+        raise _Failed("wrote stresses that are empty or not finite")
+    return stress if stress.ndim == 2 else stress.reshape(-1, 1)
+
+
+def _read_table(path: Path) -> Array:
+    """Numbers with decimal points, between commas, semicolons or blanks, after any heading."""
+    lines = [
+        line for line in path.read_text("utf-8-sig", "replace").splitlines() if line.strip(",; \t")
+    ]
+    start = next(
+        (i for i, line in enumerate(lines) if re.match(r'\s*"?([-+.\d]|nan|inf)', line, re.I)),
+        len(lines),
+    )
+    rows = [re.findall(r'[^,;\s"]+', line.upper().replace("D", "E")) for line in lines[start:]]
+    if any(";" in line and "," in line for line in lines[start:]):
+        raise ValueError("it has decimal commas")
+    return np.array(rows, dtype=float)

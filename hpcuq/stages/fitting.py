@@ -1,0 +1,82 @@
+"""The training loop that `hpcuq train` and `hpcuq fit` share: progress, checkpoints, the stored file."""
+
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from hpcuq.arrays import Array
+from hpcuq.parallel import Interrupted
+from hpcuq.parallel.signals import stop_when_safe
+from hpcuq.stages.context import Context, duration
+from hpcuq.store import files
+from hpcuq.surrogate import Settings, Training, team_of
+from hpcuq.surrogate.geometry import Geometry
+
+_CHECKPOINT_SECONDS = 30.0
+Examples = tuple[Array, Array]
+
+
+def fit_and_store(
+    examples: Examples,
+    held_out: Callable[[], Examples],
+    geometry: Geometry,
+    settings: Settings,
+    path: Path,
+    key: str,
+    notes: Mapping[str, Any],
+    context: Context,
+) -> None:
+    """All processes call this, and the first writes `path`, sealed with `key`."""
+    checkpoint, count = path.with_suffix(".checkpoint.h5"), len(examples[0])
+    with team_of(context.world) as team:
+        training = Training(*examples, geometry, settings, team)
+        seconds = _fit(training, checkpoint, key, context)
+        if not team.rank:
+            arrays, own = training.surrogate().calibrated(*held_out(), team).stored()
+            own |= {
+                "trained_on": count,
+                "epochs": training.steps // training.batches,
+                "seconds": seconds,
+            }
+            own |= {
+                "device": team.device.type,
+                "cores": team.size * min(context.world.threads, len(training.blocks) or 1),
+            }
+            files.write_sealed(path, arrays, {**notes, **own}, key)
+            checkpoint.unlink(missing_ok=True)
+        team.anyone(False)  # the others wait for the file
+    context.console.say(
+        f"Trained the surrogate on {count:,} samples in {duration(seconds)} ({team.device.type})."
+    )
+
+
+def _fit(training: Training, path: Path, key: str, context: Context) -> float:
+    """Train to the end from the checkpoint, if there is one. Returns the seconds of all attempts."""
+    team, earlier = training.team, 0.0
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # One process reads for all: on a network file system they might see different files.
+    if not team.rank and files.is_intact(path, key):
+        state, notes = files.read_all(path)
+        training.resume(state)
+        earlier = notes["seconds"]
+        context.console.say(f"Resuming the training at step {training.step:,}.")
+    elif not team.rank and path.exists():
+        context.console.say(f"Damaged or out of date, so the training starts again: {path}")
+    training.follow_first_process()
+
+    start = saved = time.monotonic()
+    progress = context.console.progress("Training", training.planned, training.step)
+    with stop_when_safe() as stop, progress as show:
+        while training.step < training.steps:
+            training.advance()
+            show(training.step)
+            stopping, now = team.anyone(stop.requested), time.monotonic()
+            if not team.rank and (stopping or now - saved > _CHECKPOINT_SECONDS):
+                files.write_sealed(
+                    path, training.state(), {"format": 1, "seconds": earlier + now - start}, key
+                )
+                saved = now
+            if stopping:
+                raise Interrupted
+    return earlier + time.monotonic() - start
