@@ -48,10 +48,12 @@ def test_a_command_gets_its_arguments_as_text(tmp_path):
     (tmp_path / "it's.py").write_text(
         "import csv, sys\nassert sys.argv[1] == '$(touch x); *'\n"
         "rows = list(csv.DictReader(open('fields.csv')))\nfactor = float(open('deck.txt').read())\n"
-        "lines = [f'{factor * float(r[\"load\"]) + float(r[\"y\"]):.8E}'.replace('E', 'D') for r in rows]\n"
+        "values = [factor * float(r['load']) + float(r['y']) for r in rows]\n"
+        "lines = [f'{v:.8E}'.replace('E', 'D') for v in values]\n"
         "open('stress.csv', 'w').write('szz\\n' + '\\n'.join(lines))"
     )
-    command = f'command = ["{sys.executable}", "{{folder}}/it\'s.py", "$(touch x); *"]\nfiles = ["deck.txt"]'
+    command = f'command = ["{sys.executable}", "{{folder}}/it\'s.py", "$(touch x); *"]'
+    command += '\nfiles = ["deck.txt"]'
     study = write(
         tmp_path, STUDY + '[output]\nkeep = ["zz"]', ('function = "model.py:solve"', command)
     )

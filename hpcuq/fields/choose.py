@@ -209,7 +209,7 @@ def _convolution(covariance: Covariance, points: Array, tolerance: float) -> Sam
 def _neighbours(covariance: Covariance, points: Array, tolerance: float | None) -> Sampler:
     from hpcuq.fields.neighbours import Neighbours
 
-    for count in (256, 512, 1024):
+    for count in (320, 640, 1280):
         sampler = Neighbours(covariance, points, count)
         # The error is measured on some columns only, so it must pass with room to spare.
         if sampler.error <= 0.7 * (tolerance or _LOOSER["nearest-neighbour"]):

@@ -69,7 +69,7 @@ def _parents(trees: list[KDTree], own: Array, count: int) -> Array:
     """
     points, coarser = trees[0].data, trees[1:5]
     centre = points[own].mean(axis=0)
-    far = np.unique([tree.query(centre, _CLUSTER // 2)[1] for tree in coarser]).astype(np.intp)
+    far = np.unique([tree.query(centre, 8)[1] for tree in coarser]).astype(np.intp)
     near = np.atleast_1d(trees[0].query(centre, min(len(points), 3 * count))[1])
     near = np.setdiff1d(near[near < own[0]], far)
     distance = cdist(points[near], points[own]).min(axis=1).astype(np.float32)

@@ -26,8 +26,8 @@ def control_variate(
         above.append(weight * (high - q))
     probability = float(share * shares[0] + (1 - share) * shares[1])
     moves = np.array([least - share, most - share]) * (shares[0] - shares[1])
-    low = max(probability - float(np.linalg.norm([*below, moves.min()])), 0.0)
-    high = min(probability + float(np.linalg.norm([*above, moves.max()])), 1.0)
+    lower = max(probability - float(np.linalg.norm([*below, moves.min()])), 0.0)
+    upper = min(probability + float(np.linalg.norm([*above, moves.max()])), 1.0)
     return Estimate(
-        probability or high, (low, high), "control-variate" if probability else "upper-bound"
+        probability or upper, (lower, upper), "control-variate" if probability else "upper-bound"
     )
