@@ -133,6 +133,8 @@ def test_a_wrong_field_names_the_place(tmp_path, old, new, message):
     ("text", "column"),
     [
         ("1.5\n-2\n3e2\n", None),
+        ("# id,strength\n#1,1.5\n# a remark\n#2,-2\n#3,300", "strength"),
+        ("# id strength\n1 1.5\n2 -2\n3 300", "strength"),
         ("Tensile tests\n\nstrength\n1,5\n-2\n\n300\n", None),
         (
             '\ufeffTests;;\r\n;;\r\nid;"STRENGTH";note\r\n1;1,5;a, b\r\n2;-2;\r\n3;300,0;\r\n',
@@ -156,6 +158,9 @@ def test_tables_as_people_save_them(tmp_path, text, column):
         ("id,s\n1,1,5\n", "s", "line 2 has 3 cells"),
         ("s\n1\nn/a\n", "s", "line 3: 'n/a' is not a plain number"),
         ("id,strenght\n1,2\n", "strength", "did you mean 'strenght'"),
+        ("id,s\n1,2\nTotal,2\n", "s", "line 3 looks like a summary"),
+        ("NaN\n1\n2\n", None, "line 1: 'NaN' is not"),
+        ("s\n1\n#DIV/0!\n2\n", None, "line 3: '#DIV/0!' is not"),
         ("", None, "no numbers"),
     ],
 )

@@ -107,6 +107,21 @@ def test_a_broken_solver_stores_nothing(tmp_path):
         "run", absent, "--out", tmp_path / "run", code=2
     )
     assert not (tmp_path / "run").exists()
+    hpcuq("sample", write(tmp_path, STUDY), "--out", tmp_path / "run")
+    assert "KeyError" in hpcuq("solve", tmp_path / "study.toml", "--out", tmp_path / "run", code=1)
+    assert not chunks(tmp_path / "run")
+
+
+def test_an_edited_solver_cannot_add_to_a_run(tmp_path):
+    model(tmp_path)
+    hpcuq("solve", write(tmp_path, STUDY), "--out", tmp_path / "run")
+    model(tmp_path, "stress *= 2")
+    more = write(tmp_path, STUDY, ("samples = 8", "samples = 9"))
+    assert "the solver's files have changed" in hpcuq(
+        "solve", more, "--out", tmp_path / "run", code=2
+    )
+    clamped = write(tmp_path, STUDY, ("[100]", "[100], margin = 0.1"))
+    assert "failure.margin" in hpcuq("check", clamped, code=2)
 
 
 def test_stopping_ends_the_solver_and_blames_no_sample(tmp_path):

@@ -197,3 +197,33 @@ def test_training_agrees_on_any_number_of_processes(few_steps, tmp_path, launche
     run = shutil.copytree(few_steps[0], tmp_path / "run")
     assert launch(*launcher, "train", run, env={"CUDA_VISIBLE_DEVICES": ""}).count("Trained") == 1
     np.testing.assert_allclose(particles(run), few_steps[1], atol=1e-4)
+
+
+def test_ranks_that_share_a_gpu_leave_it_to_one(few_steps, tmp_path):
+    """The devices are pretended: ranks 0 and 1 claim the same one."""
+    script = (
+        "from hpcuq import cli; from hpcuq.surrogate import team\n"
+        "team._identity = lambda world: world.rank // 2\n"
+        "join = team._join\n"
+        "team._join = lambda world, device: (print(f'one of {world.size}'), join(world, device))\n"
+        "cli.main()"
+    )
+    run = shutil.copytree(few_steps[0], tmp_path / "run")
+    output = launch(
+        MPIRUN,
+        "-n",
+        3,
+        sys.executable,
+        "-c",
+        script,
+        "train",
+        run,
+        env={"CUDA_VISIBLE_DEVICES": ""},
+    )
+    assert output.count("one of 2") == 2
+    np.testing.assert_allclose(particles(run), few_steps[1], atol=1e-4)
+
+
+def test_a_tabulated_covariance_under_mpi(tmp_path):
+    study = write(tmp_path, STUDY, ('"squared-exponential"', '"matern", nu = 1'))
+    assert "Stored 40" in launch(MPIRUN, "-n", 2, HPCUQ, "sample", study, "--out", tmp_path / "run")

@@ -227,7 +227,10 @@ def test_check_shows_the_model_and_an_unresolved_field(tmp_path):
     for part in ("media (192)", "axes: cylindrical", "a clamp", "96 faces", "leaving out a margin"):
         assert part in output
     assert "cannot resolve collagen" in output
-    assert "cannot resolve" not in hpcuq("check", write(tmp_path, STUDY))
+    assert "Warning" not in hpcuq("check", write(tmp_path, STUDY))
+    assert "no parameter, load or strength" in hpcuq(
+        "check", write(tmp_path, STUDY + "[fields.mu]")
+    )
 
 
 def test_the_comparison_of_laws(tmp_path):

@@ -13,6 +13,12 @@ from hpcuq.errors import InputError, at, unknown
 MAX_BYTES = 20_000_000
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_VALUE = re.compile(
+    r"[-+.,<>~≈ ]*\d|(-?nan|-?inf|n/?a|null|none|-+)$|#[A-Z/0]+[!?]?$|.* \d+[.,]\d+$", re.I
+)
+_SUMMARY = re.compile(
+    r"(grand |sub)?(total|sum|mean|average|avg|median|std|stdev|sd|min|max)[.:]?", re.I
+)
 
 Rows = list[tuple[int, list[str]]]  # with their line numbers
 
@@ -34,27 +40,38 @@ def read_column(path: Path, column: str | None = None) -> Array:
 
 
 def _rows(lines: list[str], separator: str) -> Rows:
+    """With comments, since NumPy writes its header as one."""
     split = (
         (n, next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True), []))
         for n, line in enumerate(lines, 1)
     )
     rows = ((n, [" ".join(cell.replace("−", "-").split()) for cell in row]) for n, row in split)
-    return [(n, row) for n, row in rows if any(row) and not row[0].startswith("#")]
+    return [(n, row) for n, row in rows if any(row)]
+
+
+def _is_comment(row: list[str]) -> bool:
+    """Not a spreadsheet's #DIV/0!, nor specimen #2."""
+    return row[0] == "#" or row[0].startswith("# ")
 
 
 def _named_column(lines: list[str], column: str) -> list[tuple[int, str]]:
     wanted = " ".join(column.split()).casefold()
     for separator in ";\t,| ":
         rows = _rows(lines, separator)
-        headers = [i for i, (_, row) in enumerate(rows) if wanted in map(str.casefold, row)]
+        bare = [[row[0].lstrip("# "), *row[1:]] for _, row in rows]
+        headers = [i for i, row in enumerate(bare) if wanted in map(str.casefold, row)]
         if not headers:
             continue
-        line, header = rows[headers[0]]
+        line, header = rows[headers[0]][0], bare[headers[0]]
+        header = header[1:] if separator == " " and not header[0] else header
         places = [i for i, cell in enumerate(header) if cell.casefold() == wanted]
         if len(places) > 1:
             raise InputError(f"line {line}: two columns are headed '{column}'")
         body = [row for i, row in enumerate(rows) if i > headers[0] and i not in headers]
+        body = [(line, row) for line, row in body if not _is_comment(row)]
         for line, row in body:
+            if any(_SUMMARY.fullmatch(cell) for cell in row):
+                raise InputError(f"line {line} looks like a summary, and no measurement; remove it")
             if any(row[len(header) :]) or len(row) <= places[0]:
                 raise InputError(f"line {line} has {len(row)} cells, and the header {len(header)}")
         return [(line, row[places[0]]) for line, row in body if row[places[0]]]
@@ -67,10 +84,8 @@ def _only_column(lines: list[str]) -> list[tuple[int, str]]:
     rows = [
         (n, [c for c in (cell.strip(",") for cell in row) if c]) for n, row in _rows(lines, ";")
     ]
-    rows = [(n, row) for n, row in rows if row]
-    start = next(
-        (i for i, (_, row) in enumerate(rows) if re.match(r"[-+.,]?\d", row[0])), len(rows)
-    )
+    rows = [(n, row) for n, row in rows if row and not _is_comment(row)]
+    start = next((i for i, (_, row) in enumerate(rows) if _VALUE.match(row[0])), len(rows))
     heading = rows[start - 1][1] if start else [""]
     for line, row in rows[start:] or rows[-1:]:
         # "1,5" is one number only under a heading that is clearly one.

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -65,6 +65,13 @@ class World:
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
+
+    def subset(self, member: bool) -> "World | None":
+        """The ranks that say so, or None on the others. Rank 0 must be one."""
+        if self.comm is None:
+            return self
+        comm = self.comm.Split(int(member), self.rank)
+        return replace(self, comm=comm, rank=comm.rank, size=comm.size) if member else None
 
     def map_threads(self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
         pool = ThreadPoolExecutor(self.threads)

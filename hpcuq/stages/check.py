@@ -47,9 +47,10 @@ def _check(file: StudyFile, context: Context, workers: int) -> None:
 
     samples: list[tuple[float, str | None]] = []
     start = time.perf_counter()
-    while len(samples) < 20 and time.perf_counter() - start < 1:
-        (sample,) = simulation([len(samples)])
-        samples.append((sum(sample.seconds.values()), sample.failure))
+    with simulation:
+        while len(samples) < 20 and time.perf_counter() - start < 1:
+            (sample,) = simulation([len(samples)])
+            samples.append((sum(sample.seconds.values()), sample.failure))
     each = sorted(seconds for seconds, _ in samples)[(len(samples) - 1) // 2]
     failures = [why for _, why in samples if why]
     say(f"One sample: {duration(each)}, after {duration(setup)} of set-up")

@@ -39,6 +39,7 @@ class Estimates:
     seconds: dict[str, float] = field(default_factory=dict)
     predicted: int = 0
     rare_solves: int = 0
+    rare_failed: int = 0
     rare_errors: dict[Event, float] = field(default_factory=dict)
 
 
@@ -205,6 +206,7 @@ class _Estimator:
             wanted = rare.next_count(count, error, target, budget // solves)
         found.by_event[event] += [estimate] if estimate else []
         found.rare_solves += count * solves
+        found.rare_failed += int(np.isnan(peaks).sum())
         found.rare_errors[event] = error
         found.seconds["rare"] = found.seconds.get("rare", 0) + survey.accounts()[1]["rare"]
 

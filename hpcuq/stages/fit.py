@@ -75,7 +75,7 @@ def fit(
     x, y = (as_points(values, math.prod(image)) for values in (x, y))
 
     if not context.world.on_root(lambda: _is_fitted(out, key)):
-        examples, held_out = (x[train], y[train]), lambda: (x[calibrate], y[calibrate])
+        examples, held_out = lambda: (x[train], y[train]), lambda: (x[calibrate], y[calibrate])
         fit_and_store(
             examples, held_out, geometry.image(*image), settings, out / NAME, key, notes, context
         )

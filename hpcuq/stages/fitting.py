@@ -10,15 +10,17 @@ from hpcuq.parallel import Interrupted
 from hpcuq.parallel.signals import stop_when_safe
 from hpcuq.stages.context import Context, duration
 from hpcuq.store import files
+from hpcuq.store.folder import checkpoint_of
 from hpcuq.surrogate import Settings, Training, team_of
 from hpcuq.surrogate.geometry import Geometry
+from hpcuq.surrogate.team import trainers
 
 _CHECKPOINT_SECONDS = 30.0
 Examples = tuple[Array, Array]
 
 
 def fit_and_store(
-    examples: Examples,
+    examples: Callable[[], Examples],
     held_out: Callable[[], Examples],
     geometry: Geometry,
     settings: Settings,
@@ -28,27 +30,38 @@ def fit_and_store(
     context: Context,
 ) -> None:
     """All processes call this, and the first writes `path`, sealed with `key`."""
-    checkpoint, count = path.with_suffix(".checkpoint.h5"), len(examples[0])
-    with team_of(context.world) as team:
-        training = Training(*examples, geometry, settings, team)
-        seconds = _fit(training, checkpoint, key, context)
-        if not team.rank:
-            arrays, own = training.surrogate().calibrated(*held_out(), team).stored()
-            own |= {
-                "trained_on": count,
-                "epochs": training.steps // training.batches,
-                "seconds": seconds,
-            }
-            own |= {
-                "device": team.device.type,
-                "cores": team.size * min(context.world.threads, len(training.blocks) or 1),
-            }
-            files.write_sealed(path, arrays, {**notes, **own}, key)
-            checkpoint.unlink(missing_ok=True)
-        team.anyone(False)  # the others wait for the file
-    context.console.say(
-        f"Trained the surrogate on {count:,} samples in {duration(seconds)} ({team.device.type})."
-    )
+    world, stopped = trainers(context.world, settings.particles), False
+    try:
+        if world:
+            with team_of(world) as team:
+                training = Training(*examples(), geometry, settings, team)
+                seconds = _fit(training, checkpoint_of(path), key, context)
+                if world.is_root:
+                    model = training.surrogate().calibrated(*held_out(), team)
+                    arrays, own = model.stored()
+                    own |= _effort(training, seconds, world.threads)
+                    files.write_sealed(path, arrays, {**notes, **own}, key)
+                    checkpoint_of(path).unlink(missing_ok=True)
+                    context.console.say(
+                        f"Trained the surrogate on {len(training.x):,} samples in "
+                        f"{duration(seconds)} ({team.device.type})."
+                    )
+                team.anyone(False)  # the others wait for the file
+    except Interrupted:
+        stopped = True
+    with stop_when_safe():  # an idle rank must not end the job before the checkpoint is written
+        if any(context.world.gather(stopped)):
+            raise Interrupted
+
+
+def _effort(training: Training, seconds: float, threads: int) -> dict[str, Any]:
+    return {
+        "trained_on": len(training.x),
+        "epochs": training.steps // training.batches,
+        "seconds": seconds,
+        "device": training.team.device.type,
+        "cores": training.team.size * min(threads, len(training.blocks) or 1),
+    }
 
 
 def _fit(training: Training, path: Path, key: str, context: Context) -> float:

@@ -94,8 +94,8 @@ def open_run(path: Path | str) -> Run:
         return Run(folder, read_study(folder.study()))
 
 
-def existing_run(file: StudyFile, out: Path) -> Run | None:
-    """The run in `out` under this study's settings. A run of another study is refused."""
+def existing_folder(file: StudyFile, out: Path) -> RunFolder | None:
+    """The run in `out`, if there is one. A run of another study is refused."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file; --out takes a folder")
     if not is_run(out):
@@ -109,7 +109,7 @@ def existing_run(file: StudyFile, out: Path) -> Run | None:
             f"{out} holds a different study: {difference}. Choose another --out; in one folder "
             "only samples, [failure] and [surrogate] may change"
         )
-    return Run(folder, file.study)
+    return folder
 
 
 def _same_mesh(new: Mapping[str, Array], old: Mapping[str, Array]) -> bool:
@@ -121,14 +121,14 @@ def _same_mesh(new: Mapping[str, Array], old: Mapping[str, Array]) -> bool:
     )
 
 
-def start_run(file: StudyFile, out: Path) -> Run:
+def start_folder(file: StudyFile, out: Path) -> RunFolder:
     """Make the folder or take it over, and record this study as its latest."""
     resolved = file.study.resolved()
     RunFolder.create(out, resolved, file.source, file.mesh.to_arrays() if file.mesh else {})
-    run = existing_run(file, out)
-    assert run is not None
-    run.folder.update_study(resolved, file.source)
-    return run
+    folder = existing_folder(file, out)
+    assert folder is not None
+    folder.update_study(resolved, file.source)
+    return folder
 
 
 def field_names(names: Sequence[str] | Mapping[str, object]) -> list[str]:

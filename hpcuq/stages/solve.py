@@ -12,7 +12,7 @@ from hpcuq.errors import InputError, RunError
 from hpcuq.fem.solver import output_shapes
 from hpcuq.parallel import share_out
 from hpcuq.stages.context import Context
-from hpcuq.stages.runs import FIELDS_ONLY, PRIOR, Run, existing_run, start_run
+from hpcuq.stages.runs import FIELDS_ONLY, PRIOR, Run, existing_folder, start_folder
 from hpcuq.stages.simulation import Simulation
 from hpcuq.store import Sample, SampleSet, files
 from hpcuq.store.folder import software
@@ -62,17 +62,17 @@ def fill(file: StudyFile, out: Path, context: Context, solving: bool) -> Run:
     if world.task:
         share = world.task.share(file.study.samples, largest)
 
-    run = world.on_root(lambda: existing_run(file, out))
-    todo = missing(run.folder.samples(name), share, context) if run else share
-    if run and not todo:
+    folder = world.on_root(lambda: existing_folder(file, out))
+    todo = missing(folder.samples(name), share, context) if folder else share
+    if folder and not todo:
         console.say(f"All {ranges.count(share):,} samples are already stored.")
-        return world.on_root(lambda: start_run(file, out))
-    if run:
-        run.folder.require_same_numerics()
+        return Run(world.on_root(lambda: start_folder(file, out)), file.study)
+    if folder:
+        folder.require_same_numerics()
     simulation = Simulation(file, solving, out / "work")
-    if solving and file.study.solver and not run:
+    if solving and file.study.solver and todo == share:
         world.on_root(lambda: try_solver(file, context))
-    run = world.on_root(lambda: start_run(file, out))
+    run = Run(world.on_root(lambda: start_folder(file, out)), file.study)
 
     samples, notes = run.folder.samples(name), file.field_notes()
     about = {"software": software() | {"kernels": fem.instruction_set}, "fields": notes}

@@ -6,7 +6,8 @@ from pathlib import Path
 from hpcuq import ranges
 from hpcuq.stages.context import Context
 from hpcuq.stages.runs import PRIOR, Run, open_run
-from hpcuq.stages.train import checkpoint_path, is_trained
+from hpcuq.stages.train import is_trained
+from hpcuq.store.folder import checkpoint_of
 
 
 def status(folder: Path | str, context: Context | None = None) -> bool:
@@ -29,10 +30,18 @@ def _status(run: Run, context: Context) -> bool:
         say(f"Failed to converge: {len(failures):,}" + (f" ({numbers})" if failures else ""))
         for number in sorted(failures)[:3]:
             say(f"  Sample {number}: {failures[number]}")
+        if run.study.solver and failures:
+            spoilt = [
+                c.path.name for c in survey.intact if not failures.keys().isdisjoint(c.numbers)
+            ]
+            say(
+                f"  To try again, delete from {run.folder.samples(name).folder}: "
+                f"{' '.join(spoilt[:20])}"
+            )
 
     untrained = name == PRIOR and run.study.surrogate is not None and not is_trained(run)
     if untrained:
-        begun = "partly trained" if checkpoint_path(run).exists() else "not trained"
+        begun = "partly trained" if checkpoint_of(run.surrogate_path).exists() else "not trained"
         say(f"Surrogate: {'damaged' if run.surrogate_path.exists() else begun}")
     elif name == PRIOR and run.study.surrogate:
         say("Surrogate: trained")

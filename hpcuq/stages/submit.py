@@ -11,7 +11,7 @@ from hpcuq.parallel import slurm
 from hpcuq.parallel.mpi import srun_plugin
 from hpcuq.stages.context import Context
 from hpcuq.stages.run import check_stages
-from hpcuq.stages.runs import existing_run, start_run
+from hpcuq.stages.runs import existing_folder, start_folder
 from hpcuq.store import files
 from hpcuq.study import load
 
@@ -38,9 +38,10 @@ def submit(
     if any(option.startswith(("--array", "-a", "--wrap")) for option in everything):
         raise InputError("give the array as hpcuq submit's own --array, and leave --wrap out")
     check_stages(file)
+    file.fields()
     if file.study.material:
         file.assembly()
-    existing_run(file, out)
+    existing_folder(file, out)
 
     # The jobs read the folder's copy of the study, so the original may be edited while they wait.
     first = "solve" if file.study.solves else "sample"
@@ -74,7 +75,7 @@ def submit(
             previous = f"{job.name.upper()}_JOB"
         return
     slurm.require_accepted(jobs)
-    start_run(file, out)
+    start_folder(file, out)
     (out / "slurm").mkdir(exist_ok=True)
     for job in jobs:
         files.write_text(job.path, job.script)

@@ -81,9 +81,9 @@ def train(folder: Path | str | Run, context: Context | None = None) -> Run:
     survey = world.on_root(lambda: run.survey(context, PRIOR, needed))
     if survey.missing:
         raise run.incomplete(survey, PRIOR)
-    x, y = examples(run, survey.within(training_numbers))
-    if len(x) < 4:
-        raise RunError(f"only {len(x)} of the {len(training_numbers)} training samples converged")
+    failed = world.on_root(lambda: len(survey.within(training_numbers).accounts()[0]))
+    if (usable := len(training_numbers) - failed) < 4:
+        raise RunError(f"only {usable} of the {len(training_numbers)} training samples converged")
 
     from hpcuq.stages.fitting import fit_and_store
     from hpcuq.surrogate import Settings, geometry
@@ -94,9 +94,9 @@ def train(folder: Path | str | Run, context: Context | None = None) -> Run:
     if shape is None:
         raise InputError("surrogate.network: 'dense-ed' needs a mesh whose cells form a grid")
     options = table.model_dump(exclude={"outputs", "train", "calibrate", "predict"})
-    options["validation"] = min(options["validation"], len(x) - 2)
+    options["validation"] = min(options["validation"], usable - 2)
     fit_and_store(
-        (x, y),
+        lambda: examples(run, survey.within(training_numbers)),
         lambda: examples(run, survey.within(calibration_numbers)),
         shape,
         Settings(**options, seed=run.study.seed),
@@ -106,7 +106,3 @@ def train(folder: Path | str | Run, context: Context | None = None) -> Run:
         context,
     )
     return run
-
-
-def checkpoint_path(run: Run) -> Path:
-    return run.surrogate_path.with_suffix(".checkpoint.h5")

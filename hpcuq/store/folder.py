@@ -111,6 +111,10 @@ class RunFolder:
         return SampleSet(self.path / "samples" / name, f"{self.key}/{name}")
 
 
+def checkpoint_of(surrogate: Path) -> Path:
+    return surrogate.with_suffix(".checkpoint.h5")
+
+
 def is_run(path: Path) -> bool:
     return (path / "record" / "manifest.json").is_file()
 

@@ -86,6 +86,8 @@ def criterion_of(study: Study, mesh: Mesh) -> Criterion:
     if radius is None:
         radius = _RADIUS * mesh.thickness if clamped else 0.0
     if distance is None:
+        if margin:
+            raise InputError("failure.margin: hpcuq knows of no support for it to go round")
         margin, counted = 0.0, np.ones(len(volumes), dtype=bool)
     else:
         if margin is None:  # a stocky body keeps at least half of its volume

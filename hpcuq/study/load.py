@@ -31,7 +31,15 @@ class StudyFile:
 
     def field_notes(self) -> dict[str, str]:
         """How each field is drawn, and how exactly."""
-        return {name: note for name, (_, note) in self._fields.items()}
+        return {
+            name: note
+            + (
+                ". Warning: no parameter, load or strength names it"
+                if name in self.study.unused_fields
+                else ""
+            )
+            for name, (_, note) in self._fields.items()
+        }
 
     @cached_property
     def _fields(self) -> dict[str, tuple[RandomField, str]]:
@@ -101,8 +109,8 @@ def _mesh(study: Study, folder: Path) -> Mesh | None:
 
 def _located(solver: SolverTable, folder: Path) -> SolverTable:
     if (run := _own_run(folder)) and run.study()["solver"]:
-        return solver.model_copy(update={"folder": run.study()["solver"]["folder"]})
-    return solver.model_copy(update={"folder": str((folder / (solver.folder or ".")).resolve())})
+        solver = solver.model_copy(update={"folder": run.study()["solver"]["folder"]})
+    return solver.located(folder)
 
 
 def _measured(folder: Path, name: str, table: Measured) -> list[float]:

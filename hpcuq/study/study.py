@@ -62,6 +62,12 @@ class Study(Table):
         return sorted(used)
 
     @property
+    def unused_fields(self) -> list[str]:
+        rules = self.failure.strengths().values()
+        used = {*self.inputs, *(rule.field for rule in rules if isinstance(rule, StrengthLine))}
+        return [name for name in self.fields if self.solves and name not in used]
+
+    @property
     def predicts_failure(self) -> bool:
         """Whether the failure measure follows from the surrogate's outputs."""
         outputs, measure = (
@@ -212,6 +218,10 @@ def _check_rare(study: Study) -> None:
         return
     if not (study.failure.thresholds or study.failure.strengths()):
         raise InputError("failure.rare: there is no event; give thresholds or a strength")
+    if abs(study.loading.steps[-1]) < max(map(abs, study.loading.steps)):
+        raise InputError(
+            "failure.rare: the surrogate learns the last load step, so that must be the largest"
+        )
     if not (study.surrogate and study.predicts_failure and (study.surrogate.calibrate or 0) >= 20):
         raise InputError(
             f"failure.rare: it needs a [surrogate] of '{study.failure.stress}' "
@@ -244,7 +254,10 @@ def _check_kept(study: Study) -> None:
                 and study.material
                 and not any(study.materials.frames.values())
             ):
-                raise InputError(f"{key}: '{name}' needs material axes; give [material] its axes")
+                raise InputError(
+                    f"{key}: stress along material axes is stored only where [material] states its "
+                    'axes; in a box, add axes = "cartesian"'
+                )
             raise InputError(
                 f"{key}: '{name}' is not stored. Add '{name}' or '{MEASURES[name].tensor}' to "
                 f"output.keep, or choose one of {', '.join(study.kept)}"
@@ -258,6 +271,8 @@ def _differences(key: str, new: Any, old: Any) -> Iterator[str]:
     elif key == "boundary" and len(new) == len(old):
         for number, pair in enumerate(zip(new, old, strict=True), 1):
             yield from _differences(f"{key}[{number}]", *pair)
+    elif key == "solver.checksum" and new != old:
+        yield "the solver's files have changed"
     elif new != old:
         yield f"{key} is {_brief(new)} here and {_brief(old)} there"
 

@@ -11,7 +11,6 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from hpcuq.errors import InputError
 from hpcuq.parallel import World
 
 S = TypeVar("S")
@@ -81,6 +80,19 @@ def team_of(world: World, together: bool = True) -> Iterator[Team]:
         dist.destroy_process_group()
 
 
+def trainers(world: World, particles: int) -> World | None:
+    """The MPI ranks that train: one for each GPU, as NCCL demands, and no more than the particles."""
+    devices = world.gather(_identity(world))
+    firsts = sorted({device: rank for rank, device in reversed(list(enumerate(devices)))}.values())
+    return world.subset(world.rank in firsts[:particles])
+
+
+def _identity(world: World) -> str:
+    if (device := _device(world)).type == "cpu":
+        return f"cpu of rank {world.rank}"
+    return str(torch.cuda.get_device_properties(device).uuid)
+
+
 def _device(world: World) -> torch.device:
     if not torch.cuda.is_available():
         return torch.device("cpu")
@@ -95,13 +107,6 @@ def _join(world: World, device: torch.device) -> None:
     if world.comm is None:  # torchrun has set up the meeting place
         dist.init_process_group(backend)
         return
-    if device.type == "cuda":
-        gpus = world.gather(str(torch.cuda.get_device_properties(device).uuid))
-        if len(set(gpus)) < len(gpus):
-            raise InputError(
-                f"{len(gpus)} processes share {len(set(gpus))} GPUs. Start one for each GPU, "
-                "or set CUDA_VISIBLE_DEVICES= to train on the CPUs"
-            )
     hosts = world.gather(socket.gethostname())
     host = hosts[0] if len(set(hosts)) > 1 else "127.0.0.1"
     # Port 0 lets the system choose, so jobs on one node never collide.

@@ -65,7 +65,18 @@ def _report(
     if sharper:
         findings.sharper, findings.rare_errors = sharper.by_event, sharper.rare_errors
         findings.summary |= {"predicted": sharper.predicted, "rare_solves": sharper.rare_solves}
+        findings.summary["rare_failed"] = sharper.rare_failed
         seconds |= sharper.seconds
+        if sharper.rare_failed:
+            findings.alerts.append(
+                f"{sharper.rare_failed:,} of the {sharper.rare_solves:,} rare-event solves did not "
+                "converge. They count as failures, and widen the interval downwards."
+            )
+        if sharper.by_event and not run.study.predicts_failure:
+            findings.alerts.append(
+                f"The probabilities make no use of the surrogate: add '{run.study.failure.stress}', "
+                "the failure measure, to its outputs."
+            )
     if name == PRIOR:
         _add_solves(run, survey, failures, context, findings)
     else:
