@@ -44,7 +44,7 @@ def add_criterion(run: Run, findings: Findings) -> None:
         "margin": criterion.margin,
         "excluded_volume": criterion.excluded_share,
     }
-    text = f"Failure is judged by the {MEASURES[name].label}, {criterion}."
+    text = f"Failure is judged by {MEASURES[name].label}, {criterion}."
     if criterion.radius or criterion.margin:
         findings.headlines.append(text)
     if criterion.margin:
