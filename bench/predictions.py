@@ -13,7 +13,9 @@ def main() -> None:
         for count in (0, 100_000, 1_000_000):  # the first only solves and trains
             settings = f"[surrogate]\nparticles = 1\nepochs = 5\npredict = {count}"
             study = slab_study(Path(scratch), 2000, settings)
-            seconds, peak = run_together([*launcher, *HPCUQ, "run", study, "--out", Path(scratch, "out")])
+            seconds, peak = run_together(
+                [*launcher, *HPCUQ, "run", study, "--out", Path(scratch, "out")]
+            )
             rows.append((f"{count:,}", f"{seconds:.0f}", f"{peak:.0f}"))
     table(("Predictions in all", "Seconds, with the report", "Peak MB of a rank"), rows[1:])
 

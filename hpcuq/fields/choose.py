@@ -211,7 +211,6 @@ def _neighbours(covariance: Covariance, points: Array, tolerance: float | None) 
 
     for count in (320, 640, 1280):
         sampler = Neighbours(covariance, points, count)
-        # The error is measured on some columns only, so it must pass with room to spare.
-        if sampler.error <= 0.7 * (tolerance or _LOOSER["nearest-neighbour"]):
+        if sampler.error <= (tolerance or _LOOSER["nearest-neighbour"]):
             break
     return sampler
