@@ -31,6 +31,10 @@ from tests.helpers import (
 PIPED = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
 
 
+def next_line(job, start):
+    return next(line for line in job.stdout if line.startswith(start))
+
+
 def test_twenty_kills_lose_nothing(tmp_path):
     study, run = write(tmp_path, STUDY, ("samples = 40", "samples = 12000")), tmp_path / "run"
     hpcuq("solve", study, "--out", tmp_path / "calm")
@@ -43,7 +47,7 @@ def test_twenty_kills_lose_nothing(tmp_path):
         with running(
             BIN / "python", "-c", script, "solve", study, "--out", run, "--threads=2", **PIPED
         ) as job:
-            assert "Solving" in job.stdout.readline()
+            next_line(job, "Solving")
             time.sleep(moments.uniform(0, 0.08))
             job.kill()
     assert 0 < len(stored_numbers(run)) < 12000
@@ -121,8 +125,8 @@ def test_a_signal_saves_what_is_finished(tmp_path, number, ranks):
     study, run = write(tmp_path, STUDY, ("samples = 40", "samples = 10000000")), tmp_path / "run"
     launcher = [BIN / "mpirun", "-n", ranks] if ranks else []
     with running(*launcher, HPCUQ, "solve", study, "--out", run, **PIPED) as job:
-        job.stdout.readline()
-        done = int(re.search(r"Solving: ([\d,]+)", job.stdout.readline())[1].replace(",", ""))
+        next_line(job, "Solving")
+        done = int(re.search(r"Solving: ([\d,]+)", next_line(job, "Solving"))[1].replace(",", ""))
         (ranks_of(job)[-1] if ranks else job).send_signal(number)
         assert "What was finished is saved" in job.communicate(timeout=60)[0]
     assert job.returncode == 1 and len(stored_numbers(run)) >= done > 0
@@ -134,7 +138,7 @@ def test_training_resumes_on_other_processes(trained, tmp_path):
     expected = read_h5(model)
     model.unlink()
     with running(HPCUQ, "train", run, **PIPED) as job:
-        assert "Training" in job.stdout.readline()
+        next_line(job, "Training")
         time.sleep(0.3)
         job.terminate()
         assert job.wait(60) == 1
@@ -158,7 +162,7 @@ def test_a_study_grows(undisturbed, tmp_path):
     for epochs in (1, 2):
         text = (
             undisturbed[0].read_text()
-            + f"strength = 97\n[surrogate]\nepochs = {epochs}\nparticles = 2"
+            + f"strength = 97\n[surrogate]\nepochs = {epochs}\nparticles = 2\npredict = 0"
         )
         assert "already stored" in hpcuq(
             "run", write(tmp_path, text, ('"zz"', '"pav"')), "--out", run
