@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from hpcuq.arrays import Array
 from hpcuq.errors import require_memory
 from hpcuq.fem import _core
 from hpcuq.fem.assembly import Assembly
+from hpcuq.lowrank.sparse import symmetric_lu
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +42,7 @@ def linearise(assembly: Assembly, problem: _core.Problem, state: Array) -> Tange
     matrix = assembly.matrix(blocks).tocsc()
     free = assembly.ordering
     try:
-        lu = splu(
-            matrix[free][:, free],
-            permc_spec="NATURAL",
-            diag_pivot_thresh=0,
-            options={"SymmetricMode": True},
-        )
+        lu = symmetric_lu(matrix[free][:, free], "NATURAL")
     except RuntimeError:
         return None
     L = lu.L

@@ -8,21 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import SuperLU, splu
 
 from hpcuq.arrays import Array
 from hpcuq.errors import InputError
 from hpcuq.fields.covariance import Covariance, Matern
 from hpcuq.fields.dense import matrix
 from hpcuq.fields.sampler import Sampler, probed_error
+from hpcuq.lowrank.sparse import symmetric_lu
 from hpcuq.mesh import Mesh
 
 _PROBES = 2048  # up to this many nodes, the variances are exact
-
-
-def _factorise(matrix: sparse.sparray) -> SuperLU:
-    options = {"SymmetricMode": True}
-    return splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
 
 
 class Spde(Sampler):
@@ -34,14 +29,14 @@ class Spde(Sampler):
         self, operator: sparse.sparray, mass: sparse.sparray, values: sparse.sparray, alpha: int
     ) -> None:
         self.lu, self.mass, self.values, self.solves = (
-            _factorise(operator),
+            symmetric_lu(operator),
             mass,
             values,
             (alpha + 1) // 2,
         )
         self.size, self.shape = mass.shape[0], values.shape[:1]
         # The first solve's right side has the covariance M if α is even, and the operator if odd.
-        root = self.lu if alpha % 2 else _factorise(mass)
+        root = self.lu if alpha % 2 else symmetric_lu(mass)
         self.noise = root.L.tocsr()[root.perm_r] @ sparse.diags_array(np.sqrt(root.U.diagonal()))
 
     def __call__(self, normals: Array) -> Array:
