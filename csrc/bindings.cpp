@@ -3,6 +3,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <tuple>
@@ -32,10 +33,10 @@ struct Held {
 };
 
 template <class T>
-Material make_material(const LawArguments& law, py::ssize_t points, Held<T>& owner) {
-    const auto& [name, parameters, table] = law;
-    Material material{kernels().find_law(name.c_str()), int(parameters.size()), {}, owner.hold(table)};
-    if (material.law < 0 || material.count > max_parameters) throw py::value_error("no kernel for " + name);
+Material with_parameters(const py::list& parameters, const Doubles& table, py::ssize_t points,
+                         Held<T>& owner) {
+    Material material{0, int(parameters.size()), {}, owner.hold(table)};
+    if (material.count > max_parameters) throw py::value_error("too many parameters");
     for (int i = 0; i < material.count; ++i) {
         if (py::isinstance<py::float_>(parameters[i])) {
             material.parameter[i].constant = parameters[i].cast<double>();
@@ -45,6 +46,15 @@ Material make_material(const LawArguments& law, py::ssize_t points, Held<T>& own
         if (values.size() != points) throw py::value_error("a parameter needs one value for each point");
         material.parameter[i].values = owner.hold(values);
     }
+    return material;
+}
+
+template <class T>
+Material make_material(const LawArguments& law, py::ssize_t points, Held<T>& owner) {
+    const auto& [name, parameters, table] = law;
+    Material material = with_parameters(parameters, table, points, owner);
+    material.law = kernels().find_law(name.c_str());
+    if (material.law < 0) throw py::value_error("no kernel for " + name);
     return material;
 }
 
@@ -102,6 +112,41 @@ py::tuple linearise(const Held<Problem>& held, const Doubles& state, py::ssize_t
     return py::make_tuple(assemble(held.value, state, sink), tangent, dilation, compliance);
 }
 
+// The residual, the size of the element forces that sum to it, and the tangent, for one material.
+py::tuple assemble_whole(AddBlock add, py::ssize_t components, const Model& model, const py::list& parameters,
+                         const Doubles& table, const Doubles& state, py::ssize_t slots, Sink sink) {
+    Held<Material> held;
+    held.value = with_parameters(parameters, table, count_points(model.body), held);
+    Doubles residual(components * model.body.nodes), tangent({slots, components, components});
+    if (state.size() != residual.size()) throw py::value_error("the state has the wrong size");
+    std::fill_n(sink.residual = residual.mutable_data(), residual.size(), 0.0);
+    std::fill_n(sink.tangent = tangent.mutable_data(), tangent.size(), 0.0);
+    {
+        py::gil_scoped_release released;
+        for (const Block& block : model.blocks) add(model.body, block, held.value, state.data(), sink);
+    }
+    return py::make_tuple(residual, std::sqrt(sink.force_squared), tangent);
+}
+
+py::tuple diffusion(const Held<Model>& model, const py::list& parameters, const Doubles& shape,
+                    const Doubles& state, py::ssize_t slots) {
+    return assemble_whole(kernels().add_diffusion, 1, model.value, parameters, shape, state, slots, {});
+}
+
+py::tuple small_strain(const Held<Model>& model, const py::list& parameters, const Doubles& history,
+                       const Doubles& state, py::ssize_t slots) {
+    const py::ssize_t points = count_points(model.value.body);
+    Doubles stress({points, py::ssize_t(6)}), next({points, py::ssize_t(history_size)});
+    if (history.size() != next.size()) throw py::value_error("the history has the wrong size");
+    Sink sink{};
+    sink.stress = stress.mutable_data();
+    sink.history = history.data();
+    sink.next_history = next.mutable_data();
+    const py::tuple whole =
+        assemble_whole(kernels().add_small_strain, 3, model.value, parameters, Doubles(0), state, slots, sink);
+    return py::make_tuple(whole[0], whole[1], whole[2], stress, next);
+}
+
 // Many samples in one call, so that other threads have the interpreter for a long while.
 py::list iterate_each(const std::vector<std::pair<const Held<Problem>*, Doubles>>& starts,
                       const Held<Preconditioner>& preconditioner, double tolerance, double length) {
@@ -152,6 +197,7 @@ PYBIND11_MODULE(_core, m) {
     m.attr("instruction_set") = kernels().name;
     m.attr("width") = kernels().width;
     m.attr("max_azimuths") = max_azimuths;
+    m.attr("history_size") = history_size;
     m.def("instruction_sets", [] {
         std::vector<std::string> names;
         for (const Kernels* k : supported_kernels()) names.emplace_back(k->name);
@@ -160,7 +206,10 @@ PYBIND11_MODULE(_core, m) {
     m.def("evaluate_law", evaluate_law);
     m.def("iterate", iterate_each);
 
-    py::class_<Held<Model>>(m, "Model").def(py::init(&make_model));
+    py::class_<Held<Model>>(m, "Model")
+        .def(py::init(&make_model))
+        .def("diffusion", diffusion)
+        .def("small_strain", small_strain);
 
     py::class_<Held<Problem>>(m, "Problem")
         .def(py::init(&make_problem), py::keep_alive<1, 2>())

@@ -13,6 +13,7 @@ using Index = std::int32_t;
 constexpr int max_parameters = 16;
 constexpr int max_azimuths = 512;
 constexpr int panel_padding = 16;
+constexpr int history_size = 7;  // the plastic strain, and its accumulated size
 
 // One number, or one for each quadrature point of the mesh.
 struct Parameter {
@@ -67,6 +68,9 @@ struct Sink {
     double* material_stress;  // (point, 6)
     double* strain;           // (point, 6), along the material axes
     double* energy;           // (point)
+
+    const double* history;  // (point, history_size), at the end of the last load step
+    double* next_history;
 };
 
 // Neighbouring columns of a unit triangular factor, stored densely over the union of their rows.
@@ -76,11 +80,13 @@ struct Panel {
     const float* values;  // (column, row)
 };
 
+using AddBlock = void (*)(const Body&, const Block&, const Material&, const double* state, Sink&);
+
 struct Kernels {
     const char* name;
     int width;
     int (*find_law)(const char* name);
-    void (*add_block)(const Body&, const Block&, const Material&, const double* state, Sink&);
+    AddBlock add_block, add_diffusion, add_small_strain;
     void (*add_pressure)(const Body&, const Surface&, double pressure, const double* state, Sink&);
     void (*evaluate_law)(const Material&, Index count, const double* deformation, double* energy,
                          double* piola, double* tangent);

@@ -1,15 +1,29 @@
-"""Names for the array types, and the order of a symmetric tensor's components."""
+"""The array type, a check of users' arrays, and the order of a symmetric tensor's components."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hpcuq.errors import InputError
+
 Array = NDArray[Any]
 
 AXES = ("x", "y", "z")
 COMPONENTS = ("xx", "yy", "zz", "xy", "yz", "xz")
 _MATRIX = np.array([[0, 3, 5], [3, 1, 4], [5, 4, 2]])
+
+
+def finite(name: str, values: object) -> Array:
+    """The values as floats, or an error that names the first that is NaN or infinite."""
+    try:
+        array = np.asarray(values, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be numbers, in rows of equal length") from None
+    if not (good := np.isfinite(array)).all():
+        place = list(map(int, np.unravel_index(good.argmin(), good.shape)))
+        raise InputError(f"{name}{place or ''} is {array[tuple(place)]}; it must be finite")
+    return array
 
 
 def as_matrix(components: Array) -> Array:

@@ -24,6 +24,40 @@ struct Group {
     }
 };
 
+// One quadrature point of each element of the group that starts at `first`.
+template <int A, int Q>
+struct Point {
+    Pack dN[A][3], weight;
+    Index number[W];
+
+    Point(const Block& block, const Group<A>& group, Index first, int q)
+        : weight(load(block.weights + long(first) * Q + q * W)) {
+        const double* gradients = block.gradients + (long(first) * Q + q * W) * A * 3;
+        for (int n = 0; n < 3 * A; ++n) dN[n / 3][n % 3] = load(gradients + n * W);
+        for (int l = 0; l < W; ++l) number[l] = Q * group.element[l] + q;
+    }
+};
+
+inline void gather_parameters(const Material& material, const Index (&point)[W], Pack* to) {
+    for (int i = 0; i < material.count; ++i)
+        if (const double* values = material.parameter[i].values)
+            for (int l = 0; l < W; ++l) to[i][l] = values[point[l]];
+}
+
+inline void constant_parameters(const Material& material, Pack* to) {
+    for (int i = 0; i < material.count; ++i) to[i] = splat(material.parameter[i].constant);
+}
+
+template <int A, int N>
+inline void gather(const Group<A>& group, const double* state, Pack (&u)[A][N]) {
+    for (int a = 0; a < A; ++a)
+        for (int i = 0; i < N; ++i) {
+            double lanes[W];
+            for (int l = 0; l < W; ++l) lanes[l] = state[long(N) * group.nodes[l][a] + i];
+            u[a][i] = load(lanes);
+        }
+}
+
 template <int A, int N>
 inline void gradient(const Pack (&u)[A][N], const Pack (&dN)[A][3], Pack (&grad)[N][3]) {
     for (int i = 0; i < N; ++i)
@@ -57,11 +91,22 @@ inline void add_stiffness(const Pack (&tangent)[N][3][N][3], const Pack (&dN)[A]
             }
 }
 
+// K += scale * outer(v, v)
 template <int A, int N>
-inline void scatter(const Group<A>& group, const Pack (&force)[A][N], double* residual) {
+inline void add_outer(const Pack (&v)[A][N], Pack scale, Pack (&K)[A][A][N][N]) {
+    for (int m = 0; m < N * A; ++m)
+        for (int n = 0; n < N * A; ++n)
+            K[m / N][n / N][m % N][n % N] += scale * v[m / N][m % N] * v[n / N][n % N];
+}
+
+template <int A, int N>
+inline void scatter(const Group<A>& group, const Pack (&force)[A][N], Sink& sink) {
     for (int l = 0; l < group.used; ++l)
         for (int a = 0; a < A; ++a)
-            for (int i = 0; i < N; ++i) residual[long(N) * group.nodes[l][a] + i] += force[a][i][l];
+            for (int i = 0; i < N; ++i) sink.residual[long(N) * group.nodes[l][a] + i] += force[a][i][l];
+    Pack squared{};
+    for (int n = 0; n < N * A; ++n) squared += force[n / N][n % N] * force[n / N][n % N];
+    for (int l = 0; l < group.used; ++l) sink.force_squared += squared[l];
 }
 
 template <int A, int N>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../laws/registry.hpp"
+#include "element.hpp"
 
 namespace hpcuq::HPCUQ_ISA {
 
@@ -11,16 +12,6 @@ struct PointState {
     Pack J, energy;
     Pack tangent[3][3][3][3];  // d(piola)/dF at a fixed pressure
 };
-
-inline void gather_parameters(const Material& material, const Index (&point)[W], Pack* to) {
-    for (int i = 0; i < material.count; ++i)
-        if (const double* values = material.parameter[i].values)
-            for (int l = 0; l < W; ++l) to[i][l] = values[point[l]];
-}
-
-inline void constant_parameters(const Material& material, Pack* to) {
-    for (int i = 0; i < material.count; ++i) to[i] = splat(material.parameter[i].constant);
-}
 
 // With G = J^(-1/3) F, H = inverse(F)^T and the law's own tangent A = d2(energy)/dG2, the chain
 // rule through dG = J^(-1/3) (dF - (H : dF)/3 F) gives the terms below.

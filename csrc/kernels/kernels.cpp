@@ -1,5 +1,7 @@
 // Compiled once for each instruction set, which HPCUQ_ISA names.
+#include "diffusion.hpp"
 #include "pressure.hpp"
+#include "small_strain.hpp"
 #include "solid.hpp"
 #include "substitution.hpp"
 
@@ -8,7 +10,7 @@
 
 namespace hpcuq::HPCUQ_ISA {
 
-extern const Kernels kernels = {
-    HPCUQ_NAME(HPCUQ_ISA), W, find_law, add_block, add_pressure, evaluate_law, forward, backward};
+extern const Kernels kernels = {HPCUQ_NAME(HPCUQ_ISA), W, find_law, add_block, add_diffusion,
+                                add_small_strain, add_pressure, evaluate_law, forward, backward};
 
 }

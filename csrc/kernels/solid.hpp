@@ -47,7 +47,6 @@ template <int A, int Q, Need need>
 void add_group(const Body& body, const Block& block, const Material& material, Index first,
                const double* state, Pack* parameter, Sink& sink) {
     const Group<A> group(body, block, first);
-    const double* gradients = block.gradients + long(first) * Q * A * 3;
     const double* weights = block.weights + long(first) * Q;
 
     // Deformed positions relative to the first node, so that far from the origin no digits are lost.
@@ -79,11 +78,7 @@ void add_group(const Body& body, const Block& block, const Material& material, I
         __builtin_memset(K, 0, sizeof K);
     }
     for (int q = 0; q < Q; ++q) {
-        Pack dN[A][3];
-        for (int n = 0; n < 3 * A; ++n) dN[n / 3][n % 3] = load(gradients + (q * 3 * A + n) * W);
-        const Pack weight = load(weights + q * W);
-        Index point[W];
-        for (int l = 0; l < W; ++l) point[l] = Q * group.element[l] + q;
+        const auto [dN, weight, point] = Point<A, Q>(block, group, first, q);
         gather_parameters(material, point, parameter);
 
         Tensor F;
@@ -103,21 +98,16 @@ void add_group(const Body& body, const Block& block, const Material& material, I
         }
     }
 
-    scatter(group, force, sink.residual);
-    Pack force_squared{};
-    for (int n = 0; n < 3 * A; ++n) force_squared += force[n / 3][n % 3] * force[n / 3][n % 3];
+    scatter(group, force, sink);
     const Pack error = volume / reference - theta, strain_squared = 0.25 * strain / reference;
     for (int l = 0; l < group.used; ++l) {
         sink.residual[3L * body.nodes + group.element[l]] = error[l];
-        sink.force_squared += force_squared[l];
         sink.strain_squared += strain_squared[l];
     }
 
     if constexpr (need == Need::tangent) {
         const Pack compliance = theta / (bulk * root), stiffness = 1 / (reference * compliance);
-        for (int m = 0; m < 3 * A; ++m)
-            for (int n = 0; n < 3 * A; ++n)
-                K[m / 3][n / 3][m % 3][n % 3] += stiffness * dilation[m / 3][m % 3] * dilation[n / 3][n % 3];
+        add_outer(dilation, stiffness, K);
         scatter(group, body.slots, K, sink.tangent);
         for (int l = 0; l < group.used; ++l) {
             const long e = group.element[l];

@@ -13,6 +13,8 @@ constexpr int voigt[3][3] = {{0, 3, 5}, {3, 1, 4}, {5, 4, 2}};
 constexpr int row_of[6] = {0, 1, 2, 0, 1, 0};
 constexpr int column_of[6] = {0, 1, 2, 1, 2, 2};
 
+inline Pack dot(const Vector& a, const Vector& b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
+
 inline Pack contract(const Symmetric& a, const Symmetric& b) {
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + 2 * (a[3] * b[3] + a[4] * b[4] + a[5] * b[5]);
 }

@@ -7,6 +7,7 @@ _Law = tuple[str, list[float | Array], Array]
 instruction_set: str
 width: int
 max_azimuths: int
+history_size: int
 
 def instruction_sets() -> list[str]: ...
 def evaluate_law(law: _Law, deformation: Array, /) -> tuple[Array, Array, Array]: ...
@@ -22,6 +23,12 @@ class Model:
         fixed: Array,
         /,
     ) -> None: ...
+    def diffusion(
+        self, parameters: list[float | Array], shape: Array, state: Array, slots: int, /
+    ) -> tuple[Array, float, Array]: ...
+    def small_strain(
+        self, parameters: list[float | Array], history: Array, state: Array, slots: int, /
+    ) -> tuple[Array, float, Array, Array, Array]: ...
 
 class Factor:
     def __init__(

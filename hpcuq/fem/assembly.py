@@ -11,6 +11,7 @@ from hpcuq.arrays import Array
 from hpcuq.errors import at
 from hpcuq.fem import _core
 from hpcuq.fem.boundary import Boundary, gather_loads
+from hpcuq.fem.layout import kernel_model, node_graph
 from hpcuq.fem.materials import Law
 from hpcuq.fem.parameters import Values
 from hpcuq.fem.supports import require_supports
@@ -37,17 +38,10 @@ class Assembly:
         self.size = mesh.points.size + len(mesh.cells)
         self.length = mesh.diameter
 
-        nodes = len(mesh.points)
-        pairs = np.unique(_pairs(mesh.cells, nodes))
-        self.graph = sparse.csr_array((np.ones(len(pairs)), divmod(pairs, nodes)), (nodes, nodes))
+        self.graph = node_graph(mesh)
         require_supports(mesh, self.graph, self.loads.fixed)
 
-        weights = mesh.quadrature_weights.reshape(len(mesh.cells), -1)
-        self.volumes = weights.sum(axis=1)
-        gradients = mesh.shape_gradients()
-        if axes is not None:
-            # With gradients along the material axes, the kernels see F·Q and need no rotation.
-            gradients = gradients @ axes.reshape(*weights.shape, 3, 3)
+        self.volumes = mesh.quadrature_weights.reshape(len(mesh.cells), -1).sum(axis=1)
         by_set: Mapping[str | None, Law] = (
             {None: materials} if isinstance(materials, Law) else materials
         )
@@ -57,20 +51,8 @@ class Assembly:
         blocks = [(law, cells) for law, cells in blocks if len(cells)]
         self.laws = [law for law, _ in blocks]
         self.elements = [cells for _, cells in blocks]
-        self.model = _core.Model(
-            mesh.points,
-            mesh.cells,
-            np.searchsorted(pairs, _pairs(mesh.cells, nodes)),
-            [
-                (cells, _in_lanes(gradients, cells), _in_lanes(weights, cells))
-                for _, cells in blocks
-            ],
-            [
-                (faces, np.searchsorted(pairs, _pairs(faces, nodes)), mesh.face_shapes())
-                for _, faces in self.loads.pressures
-            ],
-            self.loads.fixed,
-        )
+        surfaces = [faces for _, faces in self.loads.pressures]
+        self.model = kernel_model(mesh, self.graph, self.elements, self.loads.fixed, surfaces, axes)
 
     @cached_property
     def ordering(self) -> Array:
@@ -93,13 +75,3 @@ class Assembly:
         """The tangent, from the 3×3 blocks that the kernels fill."""
         size = self.mesh.points.size
         return sparse.bsr_array((blocks, self.graph.indices, self.graph.indptr), (size, size))
-
-
-def _pairs(cells: Array, nodes: int) -> Array:
-    return cells[:, :, None].astype(np.int64) * nodes + cells[:, None, :]
-
-
-def _in_lanes(by_element: Array, elements: Array) -> Array:
-    """(elements, ...) -> (groups, ..., lanes), the last group padded with the last element."""
-    padded = np.pad(elements, (0, -len(elements) % _core.width), mode="edge")
-    return np.ascontiguousarray(np.moveaxis(by_element[padded.reshape(-1, _core.width)], 1, -1))

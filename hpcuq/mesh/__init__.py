@@ -3,6 +3,7 @@
 from hpcuq.mesh.generate import Layer, box, tube
 from hpcuq.mesh.geometry import Line
 from hpcuq.mesh.lattice import Lattice, lattice_of
+from hpcuq.mesh.location import Located, locate
 from hpcuq.mesh.mesh import Mesh
 
-__all__ = ["Lattice", "Layer", "Line", "Mesh", "box", "lattice_of", "tube"]
+__all__ = ["Lattice", "Layer", "Line", "Located", "Mesh", "box", "lattice_of", "locate", "tube"]

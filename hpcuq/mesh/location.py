@@ -1,0 +1,110 @@
+"""Finds the elements that hold given points, and interpolates nodal values there."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from hpcuq.arrays import Array
+from hpcuq.errors import InputError
+from hpcuq.mesh.elements import HEX8
+from hpcuq.mesh.mesh import Mesh
+
+_BATCH = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Located:
+    mesh: Mesh
+    elements: Array  # (n,)
+    shapes: Array  # (n, nodes of an element): the shape functions at each point
+
+    @cached_property
+    def interpolation(self) -> sparse.csr_array:
+        """(n, nodes): takes nodal values to the points."""
+        count, width = self.shapes.shape
+        entries = self.shapes.ravel(), self.mesh.cells[self.elements].ravel()
+        rows = width * np.arange(count + 1)
+        return sparse.csr_array((*entries, rows), (count, len(self.mesh.points)))
+
+
+def locate(mesh: Mesh, points: ArrayLike, tolerance: float | None = None) -> Located:
+    """Points (n, 3) up to `tolerance` outside the mesh are moved onto it, and others refused.
+
+    The default is 1e-5 of the mesh's diameter.
+    """
+    points, tolerance = np.asarray(points, dtype=float), tolerance or 1e-5 * mesh.diameter
+    if points.ndim != 2 or points.shape[1] != 3 or not np.isfinite(points).all():
+        raise InputError(f"points must be finite and of shape (n, 3), not {points.shape}")
+    elements, local, distance = nearest_places(mesh, points, tolerance)
+    if (off := distance > tolerance).any():
+        where = ", ".join(f"{x:.6g}" for x in points[off.argmax()])
+        raise InputError(
+            f"{off.sum():,} of the {len(points):,} points lie off the mesh, the first at ({where})"
+        )
+    return Located(mesh, elements, mesh.element.shape(local))
+
+
+def nearest_places(mesh: Mesh, points: Array, reach: float) -> tuple[Array, Array, Array]:
+    """For each point an element, reference coordinates in it, and the distance from that place.
+
+    It is the nearest such place where that is within `reach`.
+    """
+    corners = mesh.points[mesh.cells]
+    centres = corners.mean(axis=1)
+    elements = KDTree(centres).query(points)[1]
+    local, distance = _project(mesh, points, elements, middle := mesh.element.nodes.mean(axis=0))
+    left = np.flatnonzero(distance > (exact := 1e-9 * mesh.diameter))
+    if not len(left):
+        return elements, local, distance
+
+    # The nearest centre need not be that of the right element, so try all that could hold the point.
+    bulge = 1.01 if mesh.element is HEX8 else 1.3  # a curved edge reaches beyond its nodes
+    half = bulge * np.abs(corners - centres[:, None]).max(axis=1) + reach
+    near = KDTree(points[left]).query_ball_point(centres, half.max(axis=1), p=np.inf)
+    tried = np.repeat(np.arange(len(centres)), [len(each) for each in near])
+    point = left[np.concatenate(near).astype(int)]
+    boxed = (np.abs(points[point] - centres[tried]) <= half[tried]).all(axis=1)
+    point, tried = point[boxed], tried[boxed]
+    # In a thin, curved tetrahedron Newton's method may find a false root from the middle.
+    for start in [middle] if mesh.element is HEX8 else [middle, *mesh.element.nodes[4:]]:
+        place, gap = _project(mesh, points[point], tried, start)
+        order = np.argsort(gap, kind="stable")
+        best = order[np.unique(point[order], return_index=True)[1]]
+        best = best[gap[best] < distance[point[best]]]
+        elements[point[best]], local[point[best]] = tried[best], place[best]
+        distance[point[best]] = gap[best]
+        unsettled = distance[point] > exact
+        point, tried = point[unsettled], tried[unsettled]
+    return elements, local, distance
+
+
+def _project(mesh: Mesh, points: Array, elements: Array, start: Array) -> tuple[Array, Array]:
+    """Newton's method for the reference coordinates, which are then clipped to the element."""
+    element = mesh.element
+    local, distance = np.empty_like(points), np.empty(len(points))
+    for first in range(0, len(points), _BATCH):
+        rows = slice(first, first + _BATCH)
+        corners = mesh.points[mesh.cells[elements[rows]]] - points[rows, None]
+        r = np.tile(start, (len(corners), 1))
+        active = np.arange(len(r))
+        for _ in range(20):
+            miss = element.shape(r[active])[:, None] @ corners[active]
+            jacobian = corners[active].mT @ element.shape_gradient(r[active])
+            sound = np.linalg.det(jacobian) != 0  # outside an element its map may fold
+            active, miss, jacobian = active[sound], miss[sound], jacobian[sound]
+            moved = np.clip(r[active] - np.linalg.solve(jacobian, miss.mT)[..., 0], -1.5, 1.5)
+            change, r[active] = np.abs(moved - r[active]).max(axis=1), moved
+            if not len(active := active[change > 1e-7]):
+                break
+        if element is HEX8:
+            r = np.clip(r, -1, 1)
+        else:
+            r = np.maximum(r, 0)
+            r /= np.maximum(r.sum(axis=1, keepdims=True), 1)
+        local[rows] = r
+        distance[rows] = np.linalg.norm((element.shape(r)[:, None] @ corners)[:, 0], axis=1)
+    return local, distance

@@ -1,0 +1,87 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hpcuq.demos.specimens import cooks_membrane, plate_with_hole
+from hpcuq.errors import RunError
+from hpcuq.fem import Displacement, SmallStrain, Traction
+from hpcuq.fem.system import System
+from hpcuq.mesh import box
+from hpcuq.mesh.geometry import at_point
+from tests.helpers import ROLLERS
+
+
+def moduli(young, poisson):
+    return young / (3 - 6 * poisson), young / (2 + 2 * poisson)
+
+
+@pytest.mark.parametrize(
+    ("young", "poisson", "published"), [(70, 1 / 3, 32.29), (240.565, 0.4999, 8.07)]
+)
+def test_cooks_membrane(young, poisson, published):
+    body = cooks_membrane(64, load=100)
+    found = body.solve(*moduli(young, poisson))
+    tip = found.displacement[-1, at_point(body.mesh, [48, 60, 0]), 1]
+    assert tip == pytest.approx(published, rel=0.01)
+    assert found.reaction[-1, 0, 1] == pytest.approx(-100, rel=1e-6)
+
+
+def test_plate_with_a_hole():
+    body = plate_with_hole(16, 32, traction=450)
+    found = body.solve(*moduli(206900, 0.29), 450, steps=np.arange(1, 21) / 20)
+    top = found.displacement[-1, at_point(body.mesh, [0, 100, 0]), 1]
+    assert top == pytest.approx(0.2465, rel=0.01)
+
+
+@pytest.mark.parametrize("element", ["hex8", "tet10"])
+@pytest.mark.parametrize(("isotropic", "kinematic"), [(0, 0), (30, 0), (0, 30), (10, 20)])
+def test_a_bar_that_is_stretched_and_then_compressed(element, isotropic, kinematic):
+    body = SmallStrain(box([1, 1, 1], [1, 1, 2], element), [*ROLLERS, Displacement("zmax", z=0.05)])
+    found = body.solve(
+        *moduli(200, 0.3), 2, isotropic=isotropic, kinematic=kinematic, steps=[0.1, 1, 0.9, -1]
+    )
+    hardening = isotropic + kinematic
+    out = (200 * 0.05 - 2) / (200 + hardening)
+    peak = 2 + hardening * out
+    back = (200 * (0.05 + out) + (kinematic - isotropic) * out - 2) / (200 + hardening)
+    expected = [1, peak, peak - 1, 200 * (-0.05 - out + back)]
+    assert found.stress[:, 0, 2] == pytest.approx(expected)
+    assert found.reaction[:, 3, 2] == pytest.approx(expected)
+    assert found.plastic_strain[:, 0] == pytest.approx([0, out, out, out + back])
+
+
+def test_unloading_leaves_the_plastic_strain():
+    body = SmallStrain(box([1, 1, 1], [2, 2, 2]), [*ROLLERS, Traction("zmax", z=3)])
+    found = body.solve(*moduli(200, 0.3), 2, isotropic=20, steps=[1, 0])
+    assert found.displacement[:, -1, 2] == pytest.approx([0.05 + 3 / 200, 0.05])
+
+
+def test_a_load_beyond_the_limit_is_an_error():
+    body = SmallStrain(box([1, 1, 1], [1, 1, 1]), [*ROLLERS, Traction("zmax", z=4)])
+    with pytest.raises(RunError, match=r"beyond load factor 0\.(5|49)"):
+        body.solve(*moduli(200, 0.3), 2)
+
+
+@given(st.sampled_from(["hex8", "tet10"]), st.integers(0, 1000))
+def test_the_tangents_are_the_derivatives_of_the_forces(element, seed):
+    rng = np.random.default_rng(seed)
+    mesh = box([1, 1, 1], [2, 1, 1], element)
+    mesh = replace(mesh, points=mesh.points + 0.01 * rng.normal(size=mesh.points.shape))
+    count, shape = len(mesh.quadrature_points), mesh.element.shape(mesh.element.points)
+    solid, scalar = (System(mesh, n, np.zeros(1, int)) for n in (3, 1))
+    slots, parameters = solid.graph.nnz, list(rng.uniform(0.5, 2, (5, count)))
+    fresh = np.zeros((count, 7))
+    history = solid.model.small_strain(parameters, fresh, 0.3 * rng.normal(size=solid.size), slots)[
+        4
+    ]
+    assert history.any()
+    for system, respond in (
+        (solid, lambda u: solid.model.small_strain(parameters, history, u, slots)),
+        (scalar, lambda u: scalar.model.diffusion(parameters[:2], shape, u, slots)),
+    ):
+        u, step = 0.3 * rng.normal(size=system.size), rng.normal(size=system.size)
+        difference = (respond(u + 1e-7 * step)[0] - respond(u - 1e-7 * step)[0]) / 2e-7
+        assert system.matrix(respond(u)[2]) @ step == pytest.approx(difference, abs=1e-5)
