@@ -1,0 +1,83 @@
+"""The chaos of any model, from its values at chosen germs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg
+
+from hpcuq.arrays import Array, finite
+from hpcuq.chaos.basis import Basis
+from hpcuq.chaos.expansion import Chaos
+from hpcuq.chaos.quadrature import Rule
+from hpcuq.errors import InputError, require_memory
+
+# The values at the points, (n, *shape), or a function that takes one point's germs to its value.
+Model = ArrayLike | Callable[[Array], ArrayLike]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    chaos: Chaos
+    residuals: Array  # (n, *shape): each value less its prediction from the other points
+    error: float  # their root mean square over that of the values' deviations from their mean
+
+
+def project(basis: Basis, model: Model, rule: Rule) -> Chaos:
+    """Coefficients E[model Ψα], by quadrature."""
+    rule.require_suited(basis)
+    values, step = _values(model, rule.points), 1 + 10**7 // len(basis)
+    parts = (slice(first, first + step) for first in range(0, len(values), step))
+    terms = (np.tensordot(basis(rule.points[p]).T * rule.weights[p], values[p], 1) for p in parts)
+    return Chaos(basis, np.asarray(sum(terms)))
+
+
+def regress(basis: Basis, model: Model, points: ArrayLike) -> Fit:
+    """Least squares, with its leave-one-out error. Two or three points for each term do well."""
+    points = basis.checked(points)
+    require_enough(basis, len(points))
+    values = _values(model, points)
+    design, flat = basis(points), values.reshape(len(values), -1)
+    # An orthonormal basis is so well conditioned that the normal equations, refined once, are as
+    # accurate as QR at a third of its cost.
+    scale = np.maximum(np.sqrt(np.einsum("ij,ij->j", design, design)), 1e-300)
+    design /= scale
+    gram = design.T @ design
+    upper, singular = linalg.lapack.dpotrf(gram)
+    if singular or linalg.lapack.dpocon(upper, np.abs(gram).sum(axis=0).max())[0] < 1e-12:
+        raise InputError(
+            f"these {len(points):,} points cannot tell the {len(basis):,} terms apart; "
+            "use more points, spread like the germs, or a lower degree"
+        )
+    mean = flat.mean(axis=0)
+    solution, residuals = 0, flat - mean
+    for _ in range(2):
+        solution += linalg.cho_solve((upper, False), design.T @ residuals, check_finite=False)
+        residuals = flat - mean - design @ solution
+    frame = linalg.blas.dtrsm(1.0, upper, design, side=1, overwrite_b=True)
+    residuals /= np.maximum(1 - np.einsum("ij,ij->i", frame, frame), 1e-12)[:, None]
+    coefficients = solution / scale[:, None]
+    coefficients[0] += mean
+    return Fit(
+        Chaos(basis, coefficients.reshape(len(basis), *values.shape[1:])),
+        residuals.reshape(values.shape),
+        float(np.linalg.norm(residuals) / (np.linalg.norm(flat - mean) or 1)),
+    )
+
+
+def require_enough(basis: Basis, samples: int) -> None:
+    if samples <= len(basis):
+        raise InputError(
+            f"{samples:,} samples are too few to fit {len(basis):,} terms; "
+            f"use about {2 * len(basis):,} or more, or a smaller basis"
+        )
+    what = f"a fit of {len(basis):,} terms to {samples:,} samples"
+    require_memory(16.0 * len(basis) * (samples + len(basis)), what, "use a smaller basis")
+
+
+def _values(model: Model, points: Array) -> Array:
+    values = finite("values", [model(point) for point in points] if callable(model) else model)
+    if values.shape[:1] != points.shape[:1]:
+        raise InputError(f"{len(points):,} points need as many rows of values, not {values.shape}")
+    return values
