@@ -151,3 +151,20 @@ def stored_numbers(run):
     """With repeats, if chunks overlap."""
     spans = (map(int, path.stem.split("-")) for path in chunks(run))
     return sorted(n for first, last in spans for n in range(first, last + 1))
+
+
+def linear_gaussian(size, values, steps=1, seed=0):
+    """A prior's mean and covariance, and (H, data, noise covariance) for each step."""
+    rng = np.random.default_rng(seed)
+    mean, root = rng.normal(size=size), rng.normal(size=(size, size)) + np.eye(size)
+    truth, observations = mean + root @ rng.normal(size=size), []
+    for _ in range(steps):
+        H = rng.normal(size=(values, size))
+        mixing = 0.5 * np.eye(values) + 0.1 * rng.normal(size=(values, values))
+        observations.append((H, H @ truth + mixing @ rng.normal(size=values), mixing @ mixing.T))
+    return mean, root @ root.T, observations
+
+
+def kalman(mean, P, H, data, R):
+    gain = P @ H.T @ np.linalg.inv(H @ P @ H.T + R)
+    return mean + gain @ (data - H @ mean), P - gain @ H @ P

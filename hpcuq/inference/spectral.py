@@ -1,0 +1,74 @@
+"""The chaos update of a Problem: fit the forward model's chaos, and update the coefficients."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hpcuq.arrays import Array
+from hpcuq.chaos import Basis, Chaos, regress, total_degree
+from hpcuq.chaos.basis import union
+from hpcuq.chaos.fitting import require_enough
+from hpcuq.errors import RunError
+from hpcuq.inference.chaos_updates import linear_update, polynomial_update
+from hpcuq.inference.problem import Model, Problem
+from hpcuq.inference.result import Result, judged
+from hpcuq.inference.tempering import Stage, next_weight
+from hpcuq.inference.variables import Gaussian
+
+
+def chaos_update(
+    problem: Problem,
+    basis: Basis | int = 2,
+    *,
+    samples: int | None = None,
+    degree: int = 1,
+    tempered: bool = False,
+    widen: bool = False,
+    seed: int = 0,
+    strict: bool = True,
+    resume: Stage | None = None,
+    on_step: Callable[[Stage], None] = lambda stage: None,
+) -> Result[Chaos]:
+    """`basis`, or its total degree, carries the forward model's chaos and the result.
+
+    The fit takes `samples` solves, by default three for each term, and its cross-validated error is
+    added to the noise. `degree` is that of the update. If `tempered`, it fits and updates several
+    times. The other options are those of `tempered_smoother`.
+    """
+    prior, model = problem.smooth_prior("a chaos update"), Model(problem)
+    q = prior.expansion() if isinstance(prior, Gaussian) else prior
+    basis = basis if isinstance(basis, Basis) else total_degree(q.basis.families, basis)
+    samples = samples or max(3 * len(basis), 32)
+    require_enough(basis, samples)
+    q = q.on(union(basis, q.basis))
+    stage = resume or Stage(q.matrix)
+    model.solves, model.failed = stage.solves, stage.failed
+    while stage.weight < 1:
+        q, points = q.with_matrix(stage.state), basis.design(samples, seed << 16 | stage.steps)
+        residuals = model.residuals(q(points))
+        if (good := model.converged(residuals)).sum() <= len(basis):
+            raise RunError(f"too few solves converged to fit {len(basis):,} terms: {model.reason}")
+        fit = regress(basis, residuals[good], points[good])
+        weight = 1.0
+        if tempered:
+            signal = np.linalg.norm(fit.chaos.matrix[1:], 2) ** 2
+            weight = next_weight(stage.weight, float(signal), fit.chaos.mean, widen)
+            if weight == stage.weight:
+                break
+        share, zero = np.sqrt(weight - stage.weight), np.zeros(model.size)
+        y = _whitened(share * fit.chaos, share * fit.residuals / np.sqrt(good.sum()))
+        if degree == 1:
+            state = linear_update(q, y, zero, 1).on(q.basis).matrix
+        else:
+            state = polynomial_update(q, y, zero, 1, degree).compressed(q.basis).matrix
+        stage = Stage(state, weight, stage.steps + 1, model.solves, model.failed)
+        on_step(stage)
+    remedy = "Try tempered_smoother or mcmc" if tempered else "Try tempered=True"
+    result = judged(q.with_matrix(stage.state), model, remedy, stage.steps, stage.weight)
+    return result.checked(strict)
+
+
+def _whitened(y: Chaos, errors: Array) -> Chaos:
+    """y in units of a noise with the covariance I + errorsᵀ errors."""
+    _, sizes, directions = np.linalg.svd(errors, full_matrices=False)
+    return y - y @ directions.T * (1 - 1 / np.sqrt(1 + sizes**2)) @ directions
