@@ -83,7 +83,7 @@ def test_mcmc_finds_the_posterior_of_the_quadratic_example():
     assert (main.mean(), main.std()) == pytest.approx(moments(density * (q > 0)), abs=0.002)
 
 
-@pytest.mark.parametrize("method", METHODS[:2])
+@pytest.mark.parametrize("method", [partial(METHODS[0], tempered=False), METHODS[1]])
 def test_one_linear_update_says_that_it_failed(method):
     with pytest.raises(UpdateFailed, match=r"miss the data by .* noise levels") as caught:
         method(elliptic())
@@ -97,7 +97,7 @@ def test_data_that_no_parameters_explain(method):
         method(Problem(Gaussian(0, 1), lambda q: q[:, [0, 0]], [1, -1], 0.05, 4096))
 
 
-@pytest.mark.parametrize("method", [METHODS[2], partial(METHODS[0], basis=3, tempered=True)])
+@pytest.mark.parametrize("method", [METHODS[2], partial(METHODS[0], basis=3)])
 def test_tempering_mends_a_nonlinear_update(method):
     problem = Problem(Gaussian(0, 1), np.exp, 7.0, 0.02, 4096)
     result = method(problem)
@@ -162,7 +162,7 @@ def test_a_bounded_prior_keeps_its_bounds(method):
     assert result.mean == pytest.approx(1 - 0.2 * np.sqrt(2 / np.pi), abs=0.04)
 
 
-@pytest.mark.parametrize("method", [METHODS[2], partial(METHODS[0], tempered=True)])
+@pytest.mark.parametrize("method", [METHODS[2], METHODS[0]])
 def test_resuming_gives_the_same_bits(method):
     problem, stages = linear_problem()[0], []
     whole = method(problem, on_step=stages.append)

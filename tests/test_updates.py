@@ -22,8 +22,8 @@ UPDATES = {
     "square-root": lambda q, H, data, R: linear_update(q, H @ q, data, R),
     "fresh-germs": lambda q, H, data, R: linear_update(q, H @ q, data, R, "fresh-germs"),
     "quadratic": lambda q, H, d, R: polynomial_update(q, H @ q, d, R, 2).compressed(q.basis),
-    "problem": by_problem(),
-    "problem, tempered": by_problem(basis=1, tempered=True),
+    "problem": by_problem(tempered=False),
+    "problem, tempered": by_problem(basis=1),
     "problem, quadratic": by_problem(degree=2),
 }
 
@@ -72,7 +72,7 @@ def test_the_quadratic_example(degree, mean, std, offset):
     found = polynomial_update(q, 0.03 * (q + 3) ** 2 + offset, 1.08 + offset, 0.042, degree)
     assert (found.mean, found.std) == pytest.approx((mean, std), abs=0.003)
     problem = Problem(Gaussian(0, 2), lambda q: 0.03 * (q + 3) ** 2 + offset, 1.08 + offset, 0.042)
-    result = inference.chaos_update(problem, degree=degree, strict=False)
+    result = inference.chaos_update(problem, degree=degree, tempered=False, strict=False)
     assert (result.mean[0], result.std[0]) == pytest.approx((found.mean, found.std))
 
 

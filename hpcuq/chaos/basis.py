@@ -66,9 +66,10 @@ class Basis:
     def __call__(self, points: ArrayLike) -> Array:
         """(n, germs) -> (n, terms)."""
         points, highest = self.checked(points), self._highest
-        table: Array = np.empty((highest + 1, self.germs, len(points)))
+        table = FAMILIES[self.families[0]].values(np.ascontiguousarray(points.T), highest)
         for name, columns in self._columns.items():
-            table[:, columns] = FAMILIES[name].values(points.T[columns], highest)
+            if name != self.families[0]:
+                table[:, columns] = FAMILIES[name].values(points.T[columns], highest)
         table = table.reshape((highest + 1) * self.germs, len(points))
         values = table[self._factors[0]]
         for rows in self._factors[1:]:
@@ -112,6 +113,12 @@ class Basis:
         order = np.argsort(own)
         places = order[np.searchsorted(own, wanted, sorter=order) % len(own)]
         return np.where(own[places] == wanted, places, -1)
+
+    @cached_property
+    def halves(self) -> list[tuple["Basis", Array]]:
+        """For each half of the germs, the basis in those, and the place of each term's factor."""
+        parts = slice(self.germs // 2), slice(self.germs // 2, None)
+        return [spanning(self.indices[:, part], self.families[part]) for part in parts]
 
     @cached_property
     def _highest(self) -> int:

@@ -19,10 +19,9 @@ from hpcuq.chaos.basis import (
     total_degree,
     union,
 )
+from hpcuq.chaos.evaluation import evaluate
 from hpcuq.errors import InputError, require_memory
 from hpcuq.lowrank import truncate
-
-_BLOCK_VALUES = 1 << 17  # of the basis at once, so that they stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +80,8 @@ class Chaos:
 
     def __call__(self, points: ArrayLike) -> Array:
         """Germs (n, germs) -> (n, *shape)."""
-        points, flat = self.basis.checked(points), self.matrix
-        values = np.empty((len(points), flat.shape[1]))
-        block = max(128, _BLOCK_VALUES // len(flat))
-        for first in range(0, len(points), block):
-            values[first : first + block] = self.basis(points[first : first + block]) @ flat
-        return self._spread_out(values.reshape(len(points), *self.coefficients.shape[1:]))
+        values = evaluate(self.basis, self.matrix, self.basis.checked(points))
+        return self._spread_out(values.reshape(len(values), *self.coefficients.shape[1:]))
 
     def from_normals(self, normals: Array) -> Array:
         return self(self.basis.from_normals(normals))

@@ -18,10 +18,13 @@ class Family:
 
     def values(self, x: Array, degree: int) -> Array:
         """(degree + 1, *x.shape)."""
-        b = np.r_[0, self.recurrence(np.arange(1.0, degree + 1))]
-        table = np.ones((degree + 1, *x.shape))
+        b, table = self.recurrence(np.arange(1.0, degree + 1)), np.empty((degree + 1, *x.shape))
+        table[0] = 1
         for k in range(degree):
-            table[k + 1] = (x * table[k] - b[k] * table[k - 1]) / b[k + 1]
+            row = np.multiply(x, table[k], out=table[k + 1])
+            if k:
+                row -= b[k - 1] * table[k - 1]
+            row *= 1 / b[k]
         return table
 
     def gauss(self, count: int) -> tuple[Array, Array]:

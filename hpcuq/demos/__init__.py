@@ -17,6 +17,12 @@ DEMOS = {
     "aorta-tube": "A layered aorta under random pressure, collagen and strength",
     "compare-laws": "The neo-Hookean and the fibre model on the same degradation fields",
     "random-fields": "The samplers and marginals side by side",
+    "heat-flow": "MCMC on a chaos proxy beside MCMC on finite elements",
+    "bimodal": "Identifying a distribution with two modes",
+    "lorenz-84": "Tracking a chaotic system: the chaos update beside the ensemble filter",
+    "diffusion": "Stochastic Galerkin, and a conductivity from four experiments",
+    "plate-with-hole": "The shear modulus of a yielding plate, from its displacements",
+    "cooks-membrane": "Exceedance probabilities and identification in a yielding membrane",
 }
 
 

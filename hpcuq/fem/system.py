@@ -42,6 +42,7 @@ class System:
     def matrix(self, blocks: Array) -> sparse.bsr_array:
         return sparse.bsr_array((blocks, self.graph.indices, self.graph.indptr), (self.size,) * 2)
 
+    @np.errstate(over="ignore", invalid="ignore")  # a diverging iteration ends as a failure
     def equilibrium(
         self,
         respond: Callable[[Array], Response],

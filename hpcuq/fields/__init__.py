@@ -1,6 +1,6 @@
 """Random fields on grids, on meshes and at scattered points. docs/fields.md helps to choose."""
 
-from hpcuq.fields.choose import gaussian
+from hpcuq.fields.choose import Points, gaussian
 from hpcuq.fields.conditioning import condition
 from hpcuq.fields.covariance import (
     Covariance,
@@ -37,6 +37,7 @@ __all__ = [
     "Marginal",
     "Matern",
     "Normal",
+    "Points",
     "RandomField",
     "Sampler",
     "Spectrum",

@@ -8,11 +8,11 @@ from hpcuq.arrays import Array
 from hpcuq.chaos import Basis, Chaos, regress, total_degree
 from hpcuq.chaos.basis import union
 from hpcuq.chaos.fitting import require_enough
-from hpcuq.errors import RunError
+from hpcuq.errors import InputError, RunError
 from hpcuq.inference.chaos_updates import linear_update, polynomial_update
 from hpcuq.inference.problem import Model, Problem
 from hpcuq.inference.result import Result, judged
-from hpcuq.inference.tempering import Stage, next_weight
+from hpcuq.inference.tempering import Stage, excess, next_weight
 from hpcuq.inference.variables import Gaussian
 
 
@@ -22,7 +22,7 @@ def chaos_update(
     *,
     samples: int | None = None,
     degree: int = 1,
-    tempered: bool = False,
+    tempered: bool = True,
     widen: bool = False,
     seed: int = 0,
     strict: bool = True,
@@ -32,18 +32,20 @@ def chaos_update(
     """`basis`, or its total degree, carries the forward model's chaos and the result.
 
     The fit takes `samples` solves, by default three for each term, and its cross-validated error is
-    added to the noise. `degree` is that of the update. If `tempered`, it fits and updates several
-    times. The other options are those of `tempered_smoother`.
+    added to the noise. `degree` is that of the update. Unless `tempered` is off, it fits and
+    updates several times. The other options are those of `tempered_smoother`.
     """
     prior, model = problem.smooth_prior("a chaos update"), Model(problem)
     q = prior.expansion() if isinstance(prior, Gaussian) else prior
     basis = basis if isinstance(basis, Basis) else total_degree(q.basis.families, basis)
     samples = samples or max(3 * len(basis), 32)
     require_enough(basis, samples)
+    if basis.degree < 1:
+        raise InputError("the basis must have a degree of 1 or more")
     q = q.on(union(basis, q.basis))
     stage = resume or Stage(q.matrix)
     model.solves, model.failed = stage.solves, stage.failed
-    while stage.weight < 1:
+    while not stage.done:
         q, points = q.with_matrix(stage.state), basis.design(samples, seed << 16 | stage.steps)
         residuals = model.residuals(q(points))
         if (good := model.converged(residuals)).sum() <= len(basis):
@@ -51,8 +53,9 @@ def chaos_update(
         fit = regress(basis, residuals[good], points[good])
         weight = 1.0
         if tempered:
-            signal = np.linalg.norm(fit.chaos.matrix[1:], 2) ** 2
-            weight = next_weight(stage.weight, float(signal), fit.chaos.mean, widen)
+            _, stds, axes = np.linalg.svd(fit.chaos.matrix[1:], full_matrices=False)
+            square = excess(fit.chaos.mean) if widen else None
+            weight = next_weight(stage.weight, stds**2, axes @ fit.chaos.mean, square)
             if weight == stage.weight:
                 break
         share, zero = np.sqrt(weight - stage.weight), np.zeros(model.size)
@@ -61,7 +64,7 @@ def chaos_update(
             state = linear_update(q, y, zero, 1).on(q.basis).matrix
         else:
             state = polynomial_update(q, y, zero, 1, degree).compressed(q.basis).matrix
-        stage = Stage(state, weight, stage.steps + 1, model.solves, model.failed)
+        stage = Stage(state, weight, stage.steps + 1, model.solves, model.failed, weight == 1)
         on_step(stage)
     remedy = "Try tempered_smoother or mcmc" if tempered else "Try tempered=True"
     result = judged(q.with_matrix(stage.state), model, remedy, stage.steps, stage.weight)

@@ -7,7 +7,7 @@ import numpy as np
 from hpcuq.arrays import Array
 from hpcuq.inference.result import chance_limit
 
-_PACE = 3.0
+_PACE, _MOVE = 3.0, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,19 +19,35 @@ class Stage:
     steps: int = 0
     solves: int = 0
     failed: int = 0
+    done: bool = False
+    settled: int = 0  # steps at the full weight
 
 
-def next_weight(weight: float, signal: float, residual: Array, widen: bool) -> float:
+def next_weight(
+    weight: float, variances: Array, offsets: Array, square: float | None, growth: float = 1
+) -> float:
     """The weight after the next step, which is `weight` itself if there should be none.
 
-    `signal` is the largest variance of the predictions, and `residual` their mean less the data,
-    both in units of the noise. A step shrinks that variance about fourfold, and at least doubles the
-    weight. With `widen` it stops where the noise, so enlarged, just explains the residual.
+    `variances` and `offsets` are those of the predictions from the data, along their principal axes
+    and in units of the noise. A step shrinks the largest variance at most fourfold, and moves the
+    mean by at most two of its standard deviations, unless it must do more for the weight
+    to grow by the share `growth`.
+    It stops at the weight 1 / `square`, if that is given.
     """
-    square, goal = float(np.mean(residual**2)), 1.0
-    if widen and square > chance_limit(len(residual), 1e-3) ** 2:
-        goal = 1 / square
-        if weight >= 0.8 * goal:
-            return weight
-    step = max(_PACE / max(signal, 1e-300), weight)
+    goal = 1 / (square or 1)
+    if weight >= (0.8 * goal if square else 1):
+        return weight
+    step = min(_PACE / max(variances.max(), 1e-300), goal)
+    while (
+        step > growth * weight
+        and np.sum(variances * (offsets / (1 / step + variances)) ** 2) > _MOVE**2
+    ):
+        step *= 0.7
+    step = max(step, growth * weight)
     return goal if weight + 1.3 * step >= goal else weight + step
+
+
+def excess(residual: Array) -> float | None:
+    """The mean square of a whitened residual, if it is more than the noise explains."""
+    square = float(np.mean(residual**2))
+    return square if square > chance_limit(len(residual), 1e-3) ** 2 else None

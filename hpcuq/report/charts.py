@@ -23,8 +23,9 @@ def densities(groups: Mapping[str, Mapping[str, Array]], quantity: str) -> Figur
     for ax, (title, series) in zip(axes, groups.items(), strict=True):
         pooled = np.concatenate([values.ravel() for values in series.values()])
         count = int(np.clip(np.sqrt(len(pooled) / len(series)), 10, 60))
-        edges = np.linspace(*_span(pooled), count + 1)
         for i, (name, values) in enumerate(series.items()):
+            narrow = 2 * np.ptp(_span(values)) < np.ptp(_span(pooled))  # such as a posterior
+            edges = np.linspace(*_span(values if narrow else pooled), count // (1 + narrow) + 1)
             heights, _ = np.histogram(values, edges, density=True)
             colour, filled = (BLUE, ORANGE, GREEN)[i], i == 0
             ax.stairs(

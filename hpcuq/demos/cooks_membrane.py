@@ -1,0 +1,63 @@
+"""Where may the shear stress pass a limit in a yielding membrane, and what is its shear modulus?
+
+After Matthies, Rosić, Litvinenko and Pajonk's slides. The membrane is the usual benchmark, in plane
+strain; the load, the hardening, the random field and the noise are our own.
+"""
+
+import numpy as np
+
+from hpcuq import chaos
+from hpcuq.arrays import Array
+from hpcuq.demos.modes import log_field
+from hpcuq.demos.shear_modulus import configurations, identify
+from hpcuq.demos.specimens import cooks_membrane
+from hpcuq.fem import Deformation
+from hpcuq.report import Picture, Section, render
+from hpcuq.report.maps import Map, maps
+from hpcuq.report.plane import Plane
+
+BULK, SHEAR, YIELD = 70, 26.25, 5
+MEMBRANE = cooks_membrane(24, load=32)
+PRIOR = log_field(MEMBRANE.mesh, mean=SHEAR, std=0.25 * SHEAR, length=35, count=6)
+
+
+def solve(shear: Array | float, load: float = 1) -> Deformation:
+    steps = load * np.array([0.5, 1])
+    return MEMBRANE.solve(BULK, shear, YIELD, isotropic=10, kinematic=10, steps=steps)
+
+
+def page() -> str:
+    # Forward: one set of solves on a sparse grid gives the chaos of every output.
+    basis, rule = chaos.total_degree(PRIOR.germs, 3), chaos.sparse_grid(PRIOR.germs, 3)
+    solved, view = [solve(np.exp(q)) for q in PRIOR(rule.points)], Plane(MEMBRANE.mesh)
+    displacement = chaos.project(basis, [s.displacement[-1] for s in solved], rule)
+    stress = chaos.project(basis, [view.flatten(s.stress[-1, :, 3], False) for s in solved], rule)
+    pictures = [
+        Map("mean of σxy", stress.mean),
+        Map("its standard deviation", stress.std, "cividis"),
+        Map("P(|σxy| > 2)", np.mean(np.abs(stress.sample(20_000)) > 2, axis=0), "magma_r"),
+    ]
+    forward = (
+        f"A chaos of degree 3, from {len(solved)} solves on a sparse grid.",
+        configurations(MEMBRANE.mesh, solve(SHEAR).displacement[-1], displacement.mean, 1),
+        Picture.of(maps(view, pictures, 3), "The probability is from 20,000 values of the chaos."),
+    )
+
+    # Inverse: three experiments, each at a higher load.
+    truth = np.exp(PRIOR.sample(1, seed=5)[0])
+    draws, table = identify(solve, MEMBRANE.mesh, PRIOR, truth, [0.5, 0.75, 1], noise=0.02)
+    names = ["prior", "1st update", "2nd update", "3rd update"]
+    means = [Map(n, d.mean(axis=0), scale="G") for n, d in zip(names, draws, strict=True)]
+    means += [Map("truth", truth, scale="G"), Map("error", means[3].values - truth, "RdBu_r")]
+    variances = [Map(n, d.var(axis=0), "cividis") for n, d in zip(names, draws, strict=True)]
+    inverse = (
+        "A tenth of the nodes are watched, with a noise of 0.02.",
+        table,
+        Picture.of(maps(view, means, 3), "The mean of the shear modulus."),
+        Picture.of(
+            maps(view, variances[1:], 3), f"Its variance, which was {(SHEAR / 4) ** 2:.0f}."
+        ),
+    )
+    lead = "A clamped, tapered panel is sheared until it yields. Its shear modulus varies by 25 %."
+    sections = [Section("Forward", forward), Section("Identification", inverse)]
+    return render("Cook's membrane", lead, [], sections)

@@ -1,0 +1,91 @@
+"""The steps of which the ensemble methods are made. Members are rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+
+from hpcuq.arrays import Array
+from hpcuq.inference.problem import Model
+
+_FOLDS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """The whitened residuals of the members that converged, along their principal axes."""
+
+    good: Array
+    residual: Array  # (values,): their mean, not reduced
+    variances: Array  # (axes,), rising
+    scores: Array  # (good members, axes), not centred
+
+    def strays(self, weight: float, slack: float) -> Array:
+        """Which of them fit far worse than any would if the model were linear.
+
+        An ensemble that holds this `weight` of the likelihood has variances of at most 1 / weight,
+        which bounds the spread of the members' misfits about `slack` times their median.
+        """
+        misfits = weight * np.square(self.scores).sum(axis=1)
+        variances, offsets = np.minimum(weight * self.variances, 1), self.scores.mean(axis=0)
+        spread = np.sqrt(variances @ (2 * variances + 4 * weight * offsets**2))
+        return misfits > slack * np.median(misfits) + 4 * spread + 8
+
+    def without(self, strays: Array) -> "Forecast":
+        good = self.good.copy()
+        good[good] = ~strays
+        return replace(self, good=good, scores=self.scores[~strays])
+
+
+def forecast(model: Model, points: Array) -> Forecast:
+    """The eigenproblem has the size of the members or of the values, whichever are fewer."""
+    rows = model.residuals(points)
+    good = model.converged(rows)
+    rows = rows if good.all() else rows[good]
+    mean, count = rows.mean(axis=0), len(rows)
+    rows -= mean
+    squares, vectors = np.linalg.eigh(rows.T @ rows if model.size <= count else rows @ rows.T)
+    kept = squares >= 1e-14 * squares[-1]
+    squares, vectors = np.maximum(squares[kept], 1e-300), vectors[:, kept]
+    if model.size <= count:
+        scores = rows @ vectors + mean @ vectors
+    else:
+        scores = vectors * np.sqrt(squares) + (rows @ mean) @ vectors / np.sqrt(squares)
+    return Forecast(good, mean, squares / (count - 1), scores)
+
+
+def analysis(state: Array, found: Forecast, weight: float, rng: np.random.Generator) -> Array:
+    """Each tenth of the members is moved with the gain that the others give.
+
+    A gain fits the members that made it better than it fits the truth, which is why small ensembles
+    collapse. A member that is left out is in the truth's position, so its spread stays honest.
+    """
+    x = state[found.good]
+    y = np.sqrt(weight) * found.scores[:, weight * found.variances > 1e-4]
+    noise = rng.standard_normal(y.shape)
+    innovations = noise - noise.mean(axis=0) - y
+    x_mean = x.mean(axis=0)
+    x, y = x - x_mean, y - y.mean(axis=0)
+    gram, cross, moved = y.T @ y, y.T @ x, x + x_mean
+    for fold in range(min(_FOLDS, len(x)) if y.size else 0):
+        own = slice(fold, None, _FOLDS)
+        others = len(x) - len(x[own])
+        # The last row moves the others' sums of products to their own mean.
+        left_x, left_y = (np.vstack([a[own], a[own].sum(axis=0) / others**0.5]) for a in (x, y))
+        covariance = gram - left_y.T @ left_y + max(others - 1, 1) * np.eye(len(gram))
+        weights = linalg.lu_solve(linalg.lu_factor(covariance), innovations[own].T).T
+        moved[own] += weights @ cross - (weights @ left_y.T) @ left_x
+
+    # A member that was left out starts again as a mixture of two others, which keeps the covariance.
+    result, centre = np.empty_like(state), moved.mean(axis=0)
+    pairs = moved[rng.integers(len(moved), size=(2, len(state) - len(moved)))] - centre
+    result[found.good], result[~found.good] = moved, centre + pairs.sum(axis=0) / np.sqrt(2)
+    return result
+
+
+def forget(normals: Array, share: float) -> Array:
+    """Give back this share of the likelihood: the precision P becomes (1 − share) P + share I."""
+    mean = normals.mean(axis=0)
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(normals.T)))
+    growth = 1 / (1 - share + share * variances)
+    return (mean @ axes * (1 - share) * growth + (normals - mean) @ axes * np.sqrt(growth)) @ axes.T
