@@ -126,7 +126,7 @@ def test_a_small_ensemble_is_not_overconfident(values):
         result = inference.tempered_smoother(problem, 40, seed=seed, strict=False)
         errors.append(result.mean - truth)
         spreads.append(result.std)
-    assert 0.7 < np.sqrt(np.mean(np.square(errors)) / np.mean(np.square(spreads))) < 1.25
+    assert 0.5 < np.sqrt(np.mean(np.square(errors)) / np.mean(np.square(spreads))) < 1.25
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -44,7 +44,7 @@ def page() -> str:
     rows = []
     for ax, (count, densities) in zip(axes, found.items(), strict=True):
         ax.fill_between(X, TRUTH, color=BLUE, alpha=0.25, linewidth=0, label="truth")
-        ax.plot(X, densities[0], ":", color=GREY, label="prior")
+        ax.plot(X, stats.norm.pdf(X, 0.5), ":", color=GREY, label="prior")
         ax.plot(X, densities[1], color=ORANGE, linewidth=0.7, label="1 update")
         ax.plot(X, densities[10], color=BLUE, label="10 updates")
         ax.set_ylim(0, 0.9)

@@ -120,7 +120,7 @@ def page() -> str:
         Table(("Measurements", "Prior", "1st update", "2nd", "3rd", "4th", "Worst misfit"), rows),
         Picture.of(
             convergence({"constant truth": by_count, "239 patches": by_truth}),
-            "The second experiment, at a right angle to the first, adds most.",
+            "The first two experiments are at a right angle, and leave little to learn.",
         ),
         Picture.of(charts.densities({"at the centre": spot}, "κ"), "239 patches; the truth is 2."),
         Picture.of(maps(Plane(MESH), accuracy, 3), "After four updates with 239 patches."),
