@@ -1,4 +1,4 @@
-"""The array type, a check of users' arrays, and the order of a symmetric tensor's components."""
+"""The array type, checks of users' arrays, and the order of a symmetric tensor's components."""
 
 from typing import Any
 
@@ -19,11 +19,22 @@ def finite(name: str, values: object) -> Array:
     try:
         array = np.asarray(values, dtype=float)
     except (TypeError, ValueError):
-        raise InputError(f"{name} must be numbers, in rows of equal length") from None
+        raise InputError(f"{name} must be an array of numbers, not {values!r:.60}") from None
     if not (good := np.isfinite(array)).all():
         place = list(map(int, np.unravel_index(good.argmin(), good.shape)))
         raise InputError(f"{name}{place or ''} is {array[tuple(place)]}; it must be finite")
     return array
+
+
+def whole(name: str, value: Any, least: int) -> int:
+    """A count, which may be written 1e4."""
+    if not (
+        isinstance(value, int | float | np.number)
+        and float(value).is_integer()
+        and float(value) >= least
+    ):
+        raise InputError(f"{name} must be a whole number, at least {least}, not {value!r:.60}")
+    return int(value)
 
 
 def as_matrix(components: Array) -> Array:

@@ -92,6 +92,11 @@ def test_sobol_indices_of_ishigamis_function(method):
     assert np.array(chaos.sobol(fitted)) == pytest.approx(expected, abs=1e-4)
 
 
+def test_a_constant_has_no_sobol_indices():
+    constant = chaos.project(SMALL, lambda theta: 3.7, chaos.tensor_grid(2, 2))
+    assert not np.any(chaos.sobol(constant))
+
+
 def test_the_cross_validated_error_is_that_of_refitting_and_of_new_points():
     basis = chaos.total_degree(["legendre"] * 3, 6)
     points, fresh = basis.draw(600), basis.draw(20_000, 1)
@@ -162,6 +167,9 @@ SMALL = chaos.total_degree(2, 2)
         (lambda: chaos.germs(2) + chaos.germs(3), r"shapes \(2,\) and \(3,\)"),
         (lambda: chaos.germs(1) * chaos.germs(["legendre"]), "disagree"),
         (lambda: np.ones((2, 3)) @ chaos.germs(2), "does not suit"),
+        (lambda: np.ones((4, 4)) @ chaos.germs(3)[0], "does not suit"),
+        (lambda: chaos.germs(2).low_rank(np.nan), "tolerance"),
+        (lambda: SMALL.design(0), "whole number"),
         (lambda: lowrank.factorise([[1, 2], [2, 1]]), "negative eigenvalue"),
         (lambda: lowrank.factorise([[1, 0.5], [0, 1]]), "not symmetric"),
     ],

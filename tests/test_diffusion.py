@@ -81,3 +81,10 @@ def test_points_off_the_mesh():
     assert (locate(mesh, points, 0.02).interpolation @ mesh.points)[1] == pytest.approx(
         [1, 0.2, 0.3]
     )
+
+
+@given(st.integers(0, 1000), st.sampled_from([0, 5, 300]), st.sampled_from([0, 1]), st.floats(0, 4))
+def test_rounding_is_no_reason_to_fail(seed, held, flux, contrast):
+    kappa = 50 * np.exp(contrast * np.random.default_rng(seed).normal(size=200))
+    heat = fem.Diffusion(box([1, 0.1, 0.1], [200, 1, 1]), {"xmin": held}, inflow={"xmax": flux})
+    assert heat.solve(kappa)[-1] == pytest.approx(held + flux * np.mean(1 / kappa), rel=1e-4)

@@ -109,7 +109,7 @@ def test_widening_finds_a_noise_that_was_understated():
     rng = np.random.default_rng(0)
     H = rng.normal(size=(400, 3))
     problem = Problem(Gaussian([0, 0, 0], 1), lambda q: q @ H.T, rng.normal(0, 0.5, 400), 0.1, 999)
-    result = inference.tempered_smoother(problem, widen=True, strict=False)
+    result = inference.tempered_smoother(problem, widen=True)
     assert result.widening == pytest.approx(5, rel=0.15)
     assert result.std == pytest.approx(0.5 / np.sqrt(400), rel=0.2)
 
@@ -228,3 +228,19 @@ PRIOR = Gaussian([0, 0], 1)
 def test_bad_input(action, message):
     with pytest.raises(InputError, match=message):
         action()
+
+
+def test_a_prior_of_higher_degree_than_the_basis():
+    result = inference.chaos_update(Problem(chaos.lognormal(0, 0.5, 6), np.copy, 0.5, 0.05))
+    assert result.std == pytest.approx(0.049, rel=0.05)
+
+
+@pytest.mark.parametrize("method", METHODS[:3])
+def test_a_very_precise_value_does_not_hide_the_others(method):
+    result = method(Problem(PRIOR, np.copy, [0.5, 1], [1e-9, 1], 4096))
+    assert (result.mean[1], result.std[1]) == pytest.approx((0.5, 0.5**0.5), abs=0.15)
+
+
+def test_a_result_that_cannot_be_solved_has_failed():
+    with pytest.raises(UpdateFailed, match="cannot be solved"):
+        METHODS[0](Problem(Gaussian(0, 1), lambda q: np.where(q > -0.3, q, np.nan), 0, 10))

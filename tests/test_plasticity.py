@@ -53,10 +53,12 @@ def test_a_bar_that_is_stretched_and_then_compressed(element, isotropic, kinemat
     assert found.plastic_strain[:, 0] == pytest.approx([0, out, out, out + back])
 
 
-def test_unloading_leaves_the_plastic_strain():
+@pytest.mark.parametrize(("bulk", "hardening"), [(170, 20), (170, 0.03), (1e9, 20)])
+def test_unloading_leaves_the_plastic_strain(bulk, hardening):
     body = SmallStrain(box([1, 1, 1], [2, 2, 2]), [*ROLLERS, Traction("zmax", z=3)])
-    found = body.solve(*moduli(200, 0.3), 2, isotropic=20, steps=[1, 0])
-    assert found.displacement[:, -1, 2] == pytest.approx([0.05 + 3 / 200, 0.05])
+    found = body.solve(bulk, 80, 2, isotropic=hardening, steps=[1, 0, 0])
+    expected = 1 / hardening + np.array([1 / 80 + 1 / (3 * bulk), 0, 0])
+    assert found.displacement[:, -1, 2] == pytest.approx(expected, rel=1e-5)
 
 
 def test_a_load_beyond_the_limit_is_an_error():

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from hpcuq.arrays import Array, finite
+from hpcuq.arrays import Array, finite, whole
 from hpcuq.chaos.families import FAMILIES, triple_products
 from hpcuq.errors import InputError, require_memory, unknown
 
@@ -92,12 +92,14 @@ class Basis:
 
     def draw(self, count: int, seed: int | np.random.Generator = 0) -> Array:
         """(count, germs), independent."""
-        return self.from_normals(np.random.default_rng(seed).standard_normal((count, self.germs)))
+        shape = whole("the count", count, 0), self.germs
+        return self.from_normals(np.random.default_rng(seed).standard_normal(shape))
 
     def design(self, count: int, seed: int | np.random.Generator = 0) -> Array:
         """(count, germs), from a scrambled Sobol sequence, which is more even than chance."""
         from scipy.stats import qmc  # loads slowly
 
+        count = whole("the count", count, 1)
         sequence = qmc.Sobol(self.germs, seed=seed).random_base2(math.ceil(math.log2(count)))
         return self.from_normals(special.ndtri(sequence[:count] + 2.0**-31))
 
@@ -151,8 +153,9 @@ def total_degree(
     A norm below 1 gives a hyperbolic set, which drops mixed terms first.
     """
     families = families_of(germs)
-    d, most = len(families), interactions or len(families)
-    if not (0 <= degree <= MAX_DEGREE and 0 < norm <= 1 and most >= 1):
+    d, degree = len(families), whole("the degree", degree, 0)
+    most = d if interactions is None else whole("interactions", interactions, 1)
+    if not (degree <= MAX_DEGREE and 0 < norm <= 1):
         raise InputError(f"the degree must be from 0 to {MAX_DEGREE}, and the norm in (0, 1]")
     if norm == 1:
         counts = (math.comb(d, k) * math.comb(degree, k) for k in range(min(most, degree) + 1))
@@ -168,6 +171,14 @@ def total_degree(
         levels.append(level[parent])
         levels[-1][np.arange(len(last)), last] += 1
     return Basis(np.concatenate(levels), families)
+
+
+def basis_for(variable: Basis, wanted: Basis | int) -> Basis:
+    """A basis in at least the germs of `variable`: the given one, or that of this total degree."""
+    basis = wanted if isinstance(wanted, Basis) else total_degree(variable.families, wanted)
+    if len(shared_families(basis, variable)) > basis.germs:
+        raise InputError(f"the basis has {basis.germs} germs, and needs {variable.germs}")
+    return basis
 
 
 def _require_room(terms: int, germs: int) -> None:

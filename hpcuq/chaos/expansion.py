@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -146,11 +147,19 @@ class Chaos:
         index = (slice(None), *(index if isinstance(index, tuple) else [index]))
         return self._each(lambda rows: rows[index])
 
+    def _times_matrix(self, product: Callable[[Array], Array]) -> "Chaos":
+        with suppress(ValueError):
+            if self.shape:
+                return self._each(product)
+        raise InputError(f"the matrix does not suit values of shape {self.shape}")
+
     def __matmul__(self, matrix: Any) -> "Chaos":
-        return self._each(lambda rows: rows @ matrix)
+        return self._times_matrix(lambda rows: rows @ matrix)
 
     def __rmatmul__(self, matrix: Any) -> "Chaos":
-        return self._each(lambda rows: (matrix @ rows.T).T if rows.ndim == 2 else matrix @ rows)
+        return self._times_matrix(
+            lambda rows: (matrix @ rows.T).T if rows.ndim == 2 else matrix @ rows
+        )
 
     def __add__(self, other: "Chaos | ArrayLike") -> "Chaos":
         if not isinstance(other, Chaos):
@@ -190,6 +199,8 @@ class Chaos:
         return -self + other
 
     def __truediv__(self, other: ArrayLike) -> "Chaos":
+        if isinstance(other, Chaos):
+            raise InputError("a quotient of expansions is no polynomial; fit it instead")
         return self * (1 / finite("the divisor", other))
 
     def __pow__(self, power: int) -> "Chaos":
@@ -210,12 +221,9 @@ class Chaos:
         return self._spread_out(np.asarray(np.linalg.qr(rows, mode="r")))
 
     def _each(self, linear: Callable[[Array], Array]) -> "Chaos":
-        try:
-            if self.modes is None:
-                return replace(self, coefficients=linear(self.coefficients))
-            return replace(self, modes=linear(self.modes))
-        except ValueError:
-            raise InputError(f"the matrix does not suit values of shape {self.shape}") from None
+        if self.modes is None:
+            return replace(self, coefficients=linear(self.coefficients))
+        return replace(self, modes=linear(self.modes))
 
 
 def _aligned(*expansions: Chaos) -> list[Array]:

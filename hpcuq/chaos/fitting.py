@@ -21,7 +21,7 @@ Model = ArrayLike | Callable[[Array], ArrayLike]
 class Fit:
     chaos: Chaos
     residuals: Array  # (n, *shape): each value less its prediction from the other points
-    error: float  # their root mean square over that of the values' deviations from their mean
+    error: float  # their root mean square over that of the deviations from the mean, all pooled
 
 
 def project(basis: Basis, model: Model, rule: Rule) -> Chaos:

@@ -13,16 +13,17 @@ import numpy as np
 from scipy import linalg, sparse
 
 from hpcuq.arrays import Array
-from hpcuq.chaos.basis import Basis, products, shared_families
+from hpcuq.chaos.basis import Basis, basis_for, products
 from hpcuq.chaos.expansion import Chaos
+from hpcuq.chaos.families import FAMILIES
 from hpcuq.errors import InputError, RunError, require_memory
 from hpcuq.lowrank.sparse import symmetric_lu
 
 _ITERATIONS = 1000
 _PROBES = 16  # directions by which the low-rank form grows at once
 _INDEFINITE = (
-    "the conductivity's chaos is not positive enough for this basis; give a lognormal one twice "
-    "the basis's degree, and truncate it less"
+    "the conductivity's chaos is not positive enough. A Gaussian one never is; give a lognormal one "
+    "twice the basis's degree, and truncate it less"
 )
 
 
@@ -55,7 +56,7 @@ class _System:
 def galerkin(
     equations: Equations,
     conductivity: Chaos,
-    basis: Basis,
+    basis: Basis | int,
     *,
     tolerance: float = 1e-6,
     low_rank: bool = False,
@@ -65,14 +66,10 @@ def galerkin(
     With `low_rank`, no array of unknowns × terms is ever held. A conductivity with many terms
     should be in low-rank form itself, since each term or mode costs one matrix.
     """
-    if len(shared_families(basis, conductivity.basis)) > basis.germs:
-        raise InputError(
-            f"the conductivity has {conductivity.germs} germs, the basis {basis.germs}"
-        )
+    basis = basis_for(conductivity.basis, basis)
     if not 1e-12 <= tolerance < 1:
         raise InputError(f"the tolerance must be from 1e-12 to below 1, not {tolerance:g}")
-    if not (conductivity.mean > 0).all():
-        raise InputError("the mean conductivity must be above 0 everywhere")
+    least = _least_share(conductivity, basis)
     free, held = np.isnan(equations.prescribed), np.nan_to_num(equations.prescribed)
     if not low_rank:
         what = f"Galerkin with {len(free):,} unknowns and {len(basis):,} terms"
@@ -97,13 +94,28 @@ def galerkin(
 
     if not low_rank:
         U = np.eye(len(basis), 1) * held
-        U[:, free] += _conjugate_gradients(system, None, tolerance / 10).T
+        U[:, free] += _conjugate_gradients(system, None, tolerance * least / 10).T
         return Chaos(basis, U)
-    frame, reduced = _grow(system, tolerance)
+    frame, reduced = _grow(system, tolerance * min(1, 2 * least))
     modes = np.zeros((frame.shape[1] + 1, len(held)))
     modes[0], modes[1:, free] = held, frame.T
     coefficients = np.hstack([np.eye(len(basis), 1), reduced.T])
     return Chaos(basis, coefficients, modes).low_rank(tolerance / 2)
+
+
+def _least_share(conductivity: Chaos, basis: Basis) -> float:
+    """The least κ over its mean, by which the preconditioned residual understates the error.
+
+    It is looked for among likely germs, and at the furthest that the basis feels along each axis.
+    """
+    count = conductivity.germs
+    reach = [FAMILIES[name].gauss(basis.degree + 1)[0][-1] for name in conductivity.basis.families]
+    points = np.vstack([np.diag(reach), -np.diag(reach), conductivity.basis.draw(256)])
+    mean = conductivity.mean
+    least = min(np.min(conductivity(part) / mean) for part in np.array_split(points, 16 + count))
+    if not ((mean > 0).all() and least > 0):
+        raise InputError(_INDEFINITE)
+    return min(float(least), 1.0)
 
 
 def _couplings(terms: Basis, series: sparse.csr_array, basis: Basis) -> list[Any]:

@@ -19,7 +19,8 @@ class Sobol(NamedTuple):
 
 def sobol(variable: Chaos) -> Sobol:
     squares = variable.full().coefficients[1:] ** 2
-    shares = squares / np.maximum(squares.sum(axis=0), 1e-300)
+    varies = variable.std > 1e-13 * np.abs(variable.mean)  # beyond rounding
+    shares = squares * varies / np.maximum(squares.sum(axis=0), 1e-300)
     involved = variable.basis.indices[1:].T > 0
     alone = involved & (involved.sum(axis=0) == 1)
     return Sobol(np.tensordot(alone, shares, 1), np.tensordot(involved, shares, 1))

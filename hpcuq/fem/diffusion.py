@@ -1,18 +1,26 @@
 """Steady scalar diffusion, such as heat conduction."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from hpcuq.arrays import Array
+from hpcuq.arrays import Array, finite
 from hpcuq.errors import InputError, RunError, at
 from hpcuq.fem.boundary import Place, faces_at, nodes_at
 from hpcuq.fem.parameters import Range, Value
 from hpcuq.fem.system import Response, System, at_points
 from hpcuq.mesh import Mesh
+
+Places = Mapping[str, float] | Sequence[tuple[Place, float]]
+
+
+def _pairs(name: str, places: Places) -> Sequence[tuple[Place, float]]:
+    pairs = list(places.items()) if isinstance(places, Mapping) else places
+    finite(name, [value for _, value in pairs])
+    return pairs
 
 
 class Diffusion:
@@ -25,13 +33,13 @@ class Diffusion:
     def __init__(
         self,
         mesh: Mesh,
-        fixed: Sequence[tuple[Place, float]],
+        fixed: Places,
         source: ArrayLike = 0.0,
-        inflow: Sequence[tuple[Place, float]] = (),
+        inflow: Places = (),
     ) -> None:
         self.mesh, self._shape = mesh, mesh.element.shape(mesh.element.points)
         self.prescribed = np.full(len(mesh.points), np.nan)  # NaN where u is free
-        for number, (place, value) in enumerate(fixed, 1):
+        for number, (place, value) in enumerate(_pairs("fixed", fixed), 1):
             with at(f"fixed[{number}]"):
                 nodes = nodes_at(mesh, place)
                 if (np.abs(self.prescribed[nodes] - value) > 0).any():
@@ -45,7 +53,7 @@ class Diffusion:
         supplied = at_points(mesh, "source", source, Range()) * mesh.quadrature_weights
         by_node = supplied.reshape(len(mesh.cells), -1) @ self._shape
         self.load: Array = np.bincount(mesh.cells.ravel(), by_node.ravel(), len(mesh.points))
-        for number, (place, value) in enumerate(inflow, 1):
+        for number, (place, value) in enumerate(_pairs("inflow", inflow), 1):
             with at(f"inflow[{number}]"):
                 self.load = self.load + value * mesh.nodal_areas(faces_at(mesh, place))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hpcuq.arrays import Array
+from hpcuq.arrays import Array, finite
 from hpcuq.errors import InputError, RunError
 from hpcuq.fem import _core
 from hpcuq.fem.boundary import Boundary, gather_loads
@@ -63,11 +63,14 @@ class SmallStrain:
         hardening = {"isotropic": isotropic, "kinematic": kinematic}
         parameters += [at_points(self.mesh, *p, Range(0)) for p in hardening.items()]
 
+        if (factors := finite("steps", steps)).ndim != 1 or not len(factors):
+            raise InputError("steps must list the load factors, such as [0.5, 1]")
+
         history = np.zeros((len(self.mesh.quadrature_weights), _core.history_size))
         state, rate = np.zeros(self._system.size), np.zeros(self._system.size)
         reached, direction, rows = 0.0, 0.0, []
-        for factor in steps:
-            pending = [float(factor)]
+        for factor in factors.tolist():
+            pending = [factor]
             while pending:
                 change = pending[-1] - reached
                 # After a reversal the body unloads elastically, whatever it did before.
@@ -83,8 +86,6 @@ class SmallStrain:
                 reached, direction = pending.pop(), change
             reaction = self.loads.reactions @ (forces - self._load(reached, values or {}))
             rows.append((state.reshape(-1, 3), reaction.reshape(-1, 3), stress, history[:, 6]))
-        if not rows:
-            raise InputError("steps needs at least one load factor")
         return Deformation(*map(np.stack, zip(*rows, strict=True)))
 
     def _load(self, factor: float, values: Values) -> Array:

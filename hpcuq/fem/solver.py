@@ -1,5 +1,6 @@
 """Solves many samples on one mesh, each starting from the nominal solution and its tangent."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -85,6 +86,12 @@ class Solver:
         if reason := self._out_of_range(self.nominal):
             raise InputError(reason)
         self.path = self._nominal_path()  # the state and its tangent at each load step
+
+    def until(self, count: int) -> "Solver":
+        """The same solver, for the first `count` load steps."""
+        shorter = copy.copy(self)
+        shorter.steps, shorter.path = self.steps[:count], self.path[:count]
+        return shorter
 
     def solve(self, values: Values | None = None) -> Solution:
         """Each value is a number, or (P,) at the quadrature points. The default is the nominal."""

@@ -19,7 +19,7 @@ from hpcuq.mesh import Mesh
 # A kernel's answer: internal forces, the size of their parts, the tangent's blocks, and any outputs.
 Response = tuple[Any, ...]
 
-_TOLERANCE, _ITERATIONS = 1e-10, 40
+_TOLERANCE, _ROUNDING, _ITERATIONS = 1e-10, 1e-15, 40
 _WIDEST_BAND = 400  # up to here LAPACK's banded factorisation beats SuperLU
 
 
@@ -53,8 +53,6 @@ class System:
     ) -> tuple[Array, Response] | None:
         """The state whose internal forces equal `load`, and its response. None if none is found."""
         state, response = start, respond(start)
-        # A body that is unloaded ends with no forces by which to judge the residual.
-        scale = np.linalg.norm(load) + 1e-3 * response[1]
         for _ in range(_ITERATIONS):
             forces, size, blocks, *_ = response
             step = np.zeros(self.size)
@@ -62,7 +60,7 @@ class System:
             residual, moves = load - forces, step.any()
             if moves:
                 residual -= self.matrix(blocks) @ step
-            elif np.linalg.norm(residual[self.free]) <= _TOLERANCE * (size + scale) < np.inf:
+            elif self._balanced(residual, size, blocks, state, start):
                 return state, response
             try:
                 step[self.free] = self._solve(blocks, residual[self.free], symmetric)
@@ -72,14 +70,28 @@ class System:
                 trial = state + step
                 trial[self.fixed] = prescribed
                 response = respond(trial)
-                if moves or step @ (response[0] - load) <= 0.5 * abs(step @ residual):
+                left = load - response[0]
+                if moves or step @ left >= -0.5 * abs(step @ residual):
+                    break
+                if self._balanced(left, response[1], response[2], trial, start):
                     break
                 step /= 2
             else:
                 return None
             state = trial
-            scale = max(scale, 1e-3 * np.linalg.norm(residual)) if moves else scale
         return None
+
+    def _balanced(
+        self, residual: Array, size: float, blocks: Array, state: Array, start: Array
+    ) -> bool:
+        """Small beside the forces, or beside their rounding, which is all that an unloaded body has."""
+        left = np.linalg.norm(residual[self.free])
+        if left <= _TOLERANCE * size < np.inf:
+            return True
+        # A state that has run away rounds so coarsely that any residual would pass.
+        sizes = np.abs([start, state] if left <= 1e-5 * size else [start]).max(axis=0)
+        rounding = (self.matrix(np.abs(blocks)) @ sizes)[self.free]
+        return bool(left <= _ROUNDING * np.linalg.norm(rounding) < np.inf)
 
     def _solve(self, blocks: Array, right: Array, symmetric: bool) -> Array:
         values, (rows, columns) = blocks.take(self._source), self._entries.coords
@@ -112,5 +124,6 @@ def at_points(mesh: Mesh, name: str, value: ArrayLike, allowed: Range) -> Value:
         )
     low, high = values.min(), values.max()
     if not (np.isfinite([low, high]).all() and allowed.holds(low, high)):
-        raise InputError(f"{name} must be {allowed}, and runs from {low:.4g} to {high:.4g}")
+        wanted = "finite" if np.isinf([low, high]).any() else allowed
+        raise InputError(f"{name} must be {wanted}, and runs from {low:.4g} to {high:.4g}")
     return values.item() if len(values) == 1 else values.repeat(points // len(values))

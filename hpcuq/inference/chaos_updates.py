@@ -83,6 +83,8 @@ def _reduced(
     q: Chaos, y: Chaos, data: ArrayLike, noise: ArrayLike
 ) -> tuple[Chaos, Array, Array, Array]:
     """q on the common basis; U and s of the whitened y − E y = U s Vᵀ; and Vᵀ (data − E y)."""
+    if not (isinstance(q, Chaos) and isinstance(y, Chaos)):
+        raise InputError("q and y must each be a Chaos; a Gaussian has an `expansion()`")
     data, basis = measured(data), union(q.basis, y.basis)
     if (y.shape or (1,)) != data.shape:
         raise InputError(f"the predicted values have shape {y.shape}, and the data {data.shape}")
@@ -95,7 +97,7 @@ def _reduced(
         span, triangle = np.linalg.qr(whiten(y.modes.reshape(len(y.modes), -1)).T)
         frame, signal, turn = np.linalg.svd(y.matrix[1:] @ triangle.T, full_matrices=False)
         turn = turn @ span.T
-    kept = slice(max(1, int((signal > 1e-13 * signal[0]).sum())))
+    kept = slice(max(1, int((signal > min(1e-13 * signal[0], 1e-6)).sum())))
     return q.on(basis), frame[:, kept], signal[kept], turn[kept] @ whiten((data - y.mean)[None])[0]
 
 

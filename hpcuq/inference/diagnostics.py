@@ -15,8 +15,8 @@ def r_hat(chains: ArrayLike) -> Array:
     """
     halves = _halves(chains)
     folded = np.abs(halves - np.median(halves, axis=(0, 1)))
-    pairs = (_variances(_scores(values)) for values in (halves, folded))
-    return np.sqrt(np.maximum(*(total / within for within, total in pairs)))
+    bulk, tail = (np.sqrt(np.divide(*_variances(_scores(v))[::-1])) for v in (halves, folded))
+    return np.maximum(bulk, np.where(np.ptp(folded, axis=(0, 1)), tail, 0))
 
 
 def effective_size(chains: ArrayLike) -> Array:

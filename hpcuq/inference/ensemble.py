@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hpcuq.arrays import Array
+from hpcuq.arrays import Array, whole
 from hpcuq.errors import InputError, require_memory
 from hpcuq.inference.kalman import analysis, forecast, forget
+from hpcuq.inference.polish import polish
 from hpcuq.inference.problem import Model, Problem
 from hpcuq.inference.result import Result, judged
 from hpcuq.inference.tempering import Stage, excess, next_weight
@@ -15,7 +16,7 @@ from hpcuq.inference.variables import Ensemble
 
 _MEMBERS_EACH = 5  # for each normal; with fewer, their covariance is too rough to forget by
 _FORGOTTEN = 0.4
-_SETTLING = 8  # the most steps at the full weight
+_SETTLING = 6  # the most steps at the full weight
 _SLACK = 3  # without forgetting, replacing every stray would leave the ensemble overconfident
 
 
@@ -35,6 +36,8 @@ def ensemble_kalman(
 
     An Ensemble as the prior brings its own members; otherwise there are 1,000 to 4,000.
     """
+    if not inflation >= 1:
+        raise InputError(f"inflation must be 1 or more, not {inflation}")
     model, (points, seed) = Model(problem), _start(problem, members, seed)
     if not isinstance(problem.prior, Ensemble):
         points = problem.prior.from_normals(points)
@@ -56,9 +59,9 @@ def tempered_smoother(
     """Kalman updates of the prior's normals, which raise the likelihood's weight step by step to 1.
 
     Each step first forgets part of what the earlier ones learnt, when the model was less linear, and
-    replaces members that have strayed. With `widen` it stops early if the model cannot fit the data
-    to within the noise, as if that were larger. `on_step` gets each Stage, from which `resume` goes
-    on. If `strict`, an update that does not explain the data raises UpdateFailed.
+    replaces members that have strayed. Metropolis steps end it. With `widen` it stops early if the
+    model cannot fit the data to within the noise, as if that were larger. `on_step` gets each Stage,
+    from which `resume` goes on. If `strict`, a misfit that is too large raises UpdateFailed.
     """
     prior, model, (start, seed) = problem.prior, Model(problem), _start(problem, members, seed)
 
@@ -76,15 +79,17 @@ def tempered_smoother(
             state, held = forget(state, _FORGOTTEN), (1 - _FORGOTTEN) * held
         found = forecast(model, ensemble(state).members)
         strays = found.strays(held, 1 if forgets else _SLACK)
-        linear = strays.mean() <= 0.01
+        linear = bool(strays.mean() <= 0.01)
         square = excess(found.residual) if widen else None
         offsets = found.scores.mean(axis=0)
         weight = next_weight(stage.weight, found.variances, offsets, square, 1 if linear else 0.5)
+        rng = np.random.default_rng([seed, stage.steps + 1])
         if weight > held:
-            rng = np.random.default_rng([seed, stage.steps + 1])
             state = analysis(state, found.without(strays), weight - held, rng)
         settled = stage.settled + (arrived := weight in (1, stage.weight))
         done = arrived and (linear or not forgets or settled == _SETTLING)
+        if done and forgets:
+            state = polish(state, lambda z: ensemble(z).members, model, weight, rng)
         stage = Stage(state, weight, stage.steps + 1, model.solves, model.failed, done, settled)
         on_step(stage)
     remedy = "Try more members, or mcmc"
@@ -100,8 +105,7 @@ def _start(problem: Problem, members: int | None, seed: int) -> tuple[Array, int
         members = len(prior.members)
     elif members is None:
         members = default_members(prior.germs)
-    if members < 4:
-        raise InputError(f"an ensemble needs at least 4 members, not {members}")
+    members, seed = whole("members", members, 4), whole("the seed", seed, 0)
     unknowns = prior.shape[0] + (0 if isinstance(prior, Ensemble) else prior.germs)
     require_memory(
         8.0 * members * (3 * size + 3 * unknowns + 4 * min(size, members)),

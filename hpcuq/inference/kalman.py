@@ -16,8 +16,9 @@ class Forecast:
     """The whitened residuals of the members that converged, along their principal axes."""
 
     good: Array
+    squares: Array  # (good members,): the sum of each one's squared residuals
     residual: Array  # (values,): their mean, not reduced
-    variances: Array  # (axes,), rising
+    variances: Array  # (axes,)
     scores: Array  # (good members, axes), not centred
 
     def strays(self, weight: float, slack: float) -> Array:
@@ -34,7 +35,7 @@ class Forecast:
     def without(self, strays: Array) -> "Forecast":
         good = self.good.copy()
         good[good] = ~strays
-        return replace(self, good=good, scores=self.scores[~strays])
+        return replace(self, good=good, squares=self.squares[~strays], scores=self.scores[~strays])
 
 
 def forecast(model: Model, points: Array) -> Forecast:
@@ -43,15 +44,19 @@ def forecast(model: Model, points: Array) -> Forecast:
     good = model.converged(rows)
     rows = rows if good.all() else rows[good]
     mean, count = rows.mean(axis=0), len(rows)
+    sums = np.einsum("ij,ij->i", rows, rows)
     rows -= mean
     squares, vectors = np.linalg.eigh(rows.T @ rows if model.size <= count else rows @ rows.T)
+    if squares[-1] > 1e11 * count:  # squaring has lost axes that matter
+        left, sizes, axes = np.linalg.svd(rows, full_matrices=False)
+        return Forecast(good, sums, mean, sizes**2 / (count - 1), left * sizes + axes @ mean)
     kept = squares >= 1e-14 * squares[-1]
     squares, vectors = np.maximum(squares[kept], 1e-300), vectors[:, kept]
     if model.size <= count:
         scores = rows @ vectors + mean @ vectors
     else:
         scores = vectors * np.sqrt(squares) + (rows @ mean) @ vectors / np.sqrt(squares)
-    return Forecast(good, mean, squares / (count - 1), scores)
+    return Forecast(good, sums, mean, squares / (count - 1), scores)
 
 
 def analysis(state: Array, found: Forecast, weight: float, rng: np.random.Generator) -> Array:

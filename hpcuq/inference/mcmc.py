@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from hpcuq.arrays import Array
+from hpcuq.arrays import Array, whole
 from hpcuq.errors import InputError, RunError, require_memory, unknown
 from hpcuq.inference.diagnostics import effective_size, r_hat
 from hpcuq.inference.problem import Model, Problem
@@ -45,13 +45,12 @@ def mcmc(
     prior, model, rng = problem.smooth_prior("MCMC"), Model(problem), np.random.default_rng(seed)
     if proposal not in _PROPOSALS:
         raise InputError(unknown("proposal", proposal, _PROPOSALS))
-    if chains < 2 or thin < 1 or samples < 8 * chains:
-        raise InputError("MCMC needs 2 chains or more, 8 samples for each, and thin of 1 or more")
-    normals = guide.normals if guide else None
+    chains, thin = whole("chains", chains, 2), whole("thin", thin, 1)
+    samples, normals = whole("samples", samples, 8 * chains), getattr(guide, "normals", None)
     if guide and (normals is None or normals.shape[1] != prior.germs or len(normals) < chains):
-        raise InputError("the guide must come from tempered_smoother, with this prior")
+        raise InputError("the guide must be the `updated` of tempered_smoother, with this prior")
     draws, germs = -(-samples // chains), prior.germs
-    warm = (samples * thin // 2 if warmup is None else warmup) // chains
+    warm = (samples * thin // 2 if warmup is None else whole("warmup", warmup, 0)) // chains
     size = 8.0 * samples * (germs + 12 * prior.shape[0]) + 32.0 * germs**2 * (proposal != "pcn")
     require_memory(size, f"{samples:,} samples of {germs:,} normals", "use pcn, and thin them")
 
@@ -99,12 +98,9 @@ def mcmc(
     # The normals, since a component of a field may be constant, and there may be very many.
     spread = max(float(r_hat(kept[..., k]).max()) for k in range(germs))
     effective = min(float(effective_size(kept[..., k]).min()) for k in range(germs))
-    failure = verdict(misfit, model.size, "Try a longer warm-up")
-    if spread > _R_HAT or effective < _EFFECTIVE:
-        failure = (
-            f"the chains have not converged: R-hat is {spread:.3g} (at most {_R_HAT}), and "
-            f"{effective:,.0f} samples are effective (at least {_EFFECTIVE}). Run them for longer"
-        )
+    if failure := unconverged(spread, effective):
+        failure += ". Run them for longer"
+    failure = failure or verdict(misfit, model.size, "Try a longer warm-up")
     return Result(
         Ensemble(members, flat),
         misfit,
@@ -117,3 +113,13 @@ def mcmc(
         r_hat=spread,
         acceptance=accepted / (chains * draws * thin),
     ).checked(strict)
+
+
+def unconverged(spread: float, effective: float) -> str | None:
+    """Why chains with this R-hat and effective size cannot be trusted."""
+    if spread <= _R_HAT and effective >= _EFFECTIVE:
+        return None
+    return (
+        f"the chains have not converged: R-hat is {spread:.3g} (at most {_R_HAT}), and "
+        f"{effective:,.0f} samples are effective (at least {_EFFECTIVE})"
+    )

@@ -72,11 +72,11 @@ class Model:
         alone = world.size == world.threads == 1
         outcomes = list(map(self._solve, parts)) if alone else world.map(self._solve, parts)
         rows = np.concatenate([values for values, _ in outcomes])
-        bad = ~np.isfinite(rows).all(axis=1)
+        bad = ~(np.abs(rows) < 1e100).all(axis=1)  # so that their squares are finite too
         rows[bad] = np.nan
         self.solves, self.failed = self.solves + len(rows), self.failed + int(bad.sum())
         if bad.any():
-            self.reason = next((why for _, why in outcomes if why), "it gave NaN or infinity")
+            self.reason = next((why for _, why in outcomes if why), "it gave NaN, or overflowed")
         return rows
 
     def converged(self, residuals: Array) -> Array:

@@ -14,7 +14,7 @@ class RandomWalk:
         self.factor = CrankNicolson(germs, guide).stretch(np.eye(germs), 1)
         self.first_step = 2.38 / np.sqrt(germs)
 
-    def propose(self, z: Array, step: Array, noise: Array) -> Array:
+    def propose(self, z: Array, step: Array | float, noise: Array) -> Array:
         return z + step * noise @ self.factor
 
     def energy(self, z: Array) -> Array:
@@ -54,7 +54,7 @@ class CrankNicolson:
         """rows @ C^(power / 2)."""
         return rows + (rows @ self.axes.T * (self.stds**power - 1)) @ self.axes
 
-    def propose(self, z: Array, step: Array, noise: Array) -> Array:
+    def propose(self, z: Array, step: Array | float, noise: Array) -> Array:
         return self.mean + np.sqrt(1 - step**2) * (z - self.mean) + step * self.stretch(noise, 1)
 
     def energy(self, z: Array) -> Array:

@@ -83,6 +83,10 @@ def verdict(misfit: float, size: int, remedy: str) -> str | None:
 def judged(updated: V, model: Model, remedy: str, steps: int = 1, weight: float = 1.0) -> Result[V]:
     """Solve a few draws, to see whether they explain the data. `weight` is that of the likelihood."""
     draws = updated.members[:CHECKED] if isinstance(updated, Ensemble) else updated.sample(CHECKED)
-    misfit = misfit_of(np.square(model.residuals(draws)).sum(axis=1), model.size)
-    failure = verdict(misfit, model.size, remedy)
+    squares = np.square(model.residuals(draws)).sum(axis=1)
+    misfit, unsolved = misfit_of(squares, model.size), int(np.isnan(squares).sum())
+    failure = verdict(misfit * np.sqrt(weight), model.size, remedy)
+    if unsolved > len(draws) / 4:
+        failure = f"the update failed: {unsolved} of {len(draws)} of its draws cannot be solved: "
+        failure += model.reason
     return Result(updated, misfit, failure, model.solves, model.failed, steps, weight**-0.5)

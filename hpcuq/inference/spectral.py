@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hpcuq.arrays import Array
-from hpcuq.chaos import Basis, Chaos, regress, total_degree
-from hpcuq.chaos.basis import union
+from hpcuq.arrays import Array, whole
+from hpcuq.chaos import Basis, Chaos, regress
+from hpcuq.chaos.basis import basis_for, union
 from hpcuq.chaos.fitting import require_enough
-from hpcuq.errors import InputError, RunError
+from hpcuq.errors import RunError
 from hpcuq.inference.chaos_updates import linear_update, polynomial_update
 from hpcuq.inference.problem import Model, Problem
 from hpcuq.inference.result import Result, judged
@@ -29,20 +29,18 @@ def chaos_update(
     resume: Stage | None = None,
     on_step: Callable[[Stage], None] = lambda stage: None,
 ) -> Result[Chaos]:
-    """`basis`, or its total degree, carries the forward model's chaos and the result.
+    """The forward model's chaos and the result have the prior's terms, and those of `basis`.
 
-    The fit takes `samples` solves, by default three for each term, and its cross-validated error is
-    added to the noise. `degree` is that of the update. Unless `tempered` is off, it fits and
-    updates several times. The other options are those of `tempered_smoother`.
+    That may be a total degree. The fit takes `samples` solves, by default three for each term, and
+    its cross-validated error is added to the noise. `degree` is that of the update. Unless `tempered`
+    is off, it fits and updates several times. The other options are those of `tempered_smoother`.
     """
     prior, model = problem.smooth_prior("a chaos update"), Model(problem)
     q = prior.expansion() if isinstance(prior, Gaussian) else prior
-    basis = basis if isinstance(basis, Basis) else total_degree(q.basis.families, basis)
-    samples = samples or max(3 * len(basis), 32)
+    basis, seed = union(basis_for(q.basis, basis), q.basis), whole("the seed", seed, 0)
+    samples = whole("samples", samples or max(3 * len(basis), 32), 1)
     require_enough(basis, samples)
-    if basis.degree < 1:
-        raise InputError("the basis must have a degree of 1 or more")
-    q = q.on(union(basis, q.basis))
+    q = q.on(basis)
     stage = resume or Stage(q.matrix)
     model.solves, model.failed = stage.solves, stage.failed
     while not stage.done:

@@ -44,7 +44,7 @@ def next_weight(
     ):
         step *= 0.7
     step = max(step, growth * weight)
-    return goal if weight + 1.3 * step >= goal else weight + step
+    return goal if weight + 1.3 * step >= goal else float(weight + step)
 
 
 def excess(residual: Array) -> float | None:

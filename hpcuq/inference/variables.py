@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcuq import chaos
-from hpcuq.arrays import Array, finite
+from hpcuq.arrays import Array, finite, whole
 from hpcuq.errors import InputError, at
 from hpcuq.lowrank import factorise
 
@@ -37,7 +37,8 @@ class Gaussian:
         return self.mean + self.std * (normals if self._factor is None else normals @ self._factor)
 
     def sample(self, count: int, seed: int | np.random.Generator = 0) -> Array:
-        return self.from_normals(np.random.default_rng(seed).standard_normal((count, self.germs)))
+        shape = whole("the count", count, 0), self.germs
+        return self.from_normals(np.random.default_rng(seed).standard_normal(shape))
 
     def expansion(self) -> chaos.Chaos:
         unit = chaos.germs(self.germs) if self._factor is None else chaos.gaussian(0, self._factor)
@@ -72,6 +73,7 @@ class Ensemble:
 
     def sample(self, count: int, seed: int | np.random.Generator = 0) -> Array:
         """Members, which repeat only if there are too few."""
+        count = whole("the count", count, 0)
         return np.random.default_rng(seed).choice(self.members, count, count > len(self.members))
 
 

@@ -31,7 +31,8 @@ def factorise(
     may be singular. The square root is symmetric, (n, n).
     """
     if method not in get_args(Method):
-        raise InputError(unknown("factorisation", method, get_args(Method)))
+        raise InputError(unknown("factorisation", str(method), get_args(Method)))
+    require_tolerance(tolerance)
     C = symmetric("the covariance", covariance)
     variances, modes = np.linalg.eigh(C)
     if variances[0] < -1e-9 * abs(variances[-1]):
@@ -63,6 +64,7 @@ def truncate(left: Array, right: Array | None, tolerance: float) -> tuple[Array,
 
     The error is relative, in Frobenius's norm. The new right factor has orthonormal rows.
     """
+    require_tolerance(tolerance)
     if right is not None:
         frame, triangle = np.linalg.qr(right.T)
         left, turn = truncate(left @ triangle.T, None, tolerance)
@@ -70,6 +72,11 @@ def truncate(left: Array, right: Array | None, tolerance: float) -> tuple[Array,
     u, s, vt = np.linalg.svd(left, full_matrices=False)
     rank = rank_within(s**2, tolerance**2)
     return u[:, :rank] * s[:rank], vt[:rank].copy()
+
+
+def require_tolerance(tolerance: float) -> None:
+    if not 0 <= tolerance < 1:
+        raise InputError(f"the tolerance is relative, from 0 to below 1, not {tolerance}")
 
 
 def rank_within(energies: Array, share: float) -> int:
