@@ -37,6 +37,10 @@ Threads = Annotated[
     int | None,
     typer.Option(min=1, max=4096, metavar="N", help="For each process; by default its cores."),
 ]
+Data = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="Measured displacements; repeat it for more load steps."),
+]
 StageOptions = Annotated[
     list[str] | None,
     typer.Option(metavar="=--OPTION", help="An sbatch option for this job alone; may be repeated."),
@@ -68,12 +72,21 @@ def run(study: Study, out: Out, threads: Threads = None) -> None:
 
 
 @app.command()
-def check(study: Study, threads: Threads = None) -> None:
+def identify(study: Study, out: Out, data: Data = None, threads: Threads = None) -> None:
+    """Infer one specimen's fields and risk from its measured displacements. Run again, it resumes."""
+    with _job(threads) as context:
+        from hpcuq.stages.identify import identify
+
+        identify(study, data or [], out, context)
+
+
+@app.command()
+def check(study: Study, data: Data = None, threads: Threads = None) -> None:
     """Read the study, try a sample, and estimate what the run will cost."""
     with _job(threads) as context:
         from hpcuq.stages.check import check
 
-        check(study, context)
+        check(study, context, data or [])
 
 
 @app.command()
@@ -165,13 +178,16 @@ def export(
     ],
     step: Annotated[int | None, typer.Option(help="A load step, from 1; else the last.")] = None,
     sample: Annotated[int | None, typer.Option(help="Only this sample, from 0.")] = None,
+    prior: Annotated[
+        bool, typer.Option("--prior", help="After identify, not the posterior.")
+    ] = False,
     threads: Threads = None,
 ) -> None:
     """Write every sample to one HDF5 file, or their statistics for ParaView."""
     with _job(threads) as context:
         from hpcuq.stages.export import export
 
-        export(folder, file, context, step=step, sample=sample)
+        export(folder, file, context, step=step, sample=sample, prior=prior)
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -179,6 +195,7 @@ def submit(
     line: typer.Context,
     study: Study,
     out: Out,
+    data: Data = None,
     array: Annotated[
         str | None, typer.Option("--array", metavar="TASKS", help="Solve as an array, such as 0-9.")
     ] = None,
@@ -192,7 +209,10 @@ def submit(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the jobs only.")] = False,
     threads: Threads = None,
 ) -> None:
-    """Submit the SLURM chain solve, train, report. Other options go to sbatch, for every job."""
+    """Submit the SLURM chain solve, train, report, or with --data identify, report.
+
+    Other options go to sbatch, for every job.
+    """
     with _job(1) as context:
         from hpcuq.stages.submit import submit
 
@@ -201,6 +221,7 @@ def submit(
             study,
             out,
             context,
+            data=data or [],
             array=array,
             options=line.args,
             stage_options={stage: options for stage, options in own.items() if options},

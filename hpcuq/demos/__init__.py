@@ -15,6 +15,7 @@ from hpcuq.store.folder import is_run
 DEMOS = {
     "aortic-wall": "A degraded aortic wall under stretch: stresses, rupture and a surrogate",
     "aorta-tube": "A layered aorta under random pressure, collagen and strength",
+    "identify-wall": "A hidden lesion, found from surface displacements, and the risk that it brings",
     "compare-laws": "The neo-Hookean and the fibre model on the same degradation fields",
     "random-fields": "The samplers and marginals side by side",
     "heat-flow": "MCMC on a chaos proxy beside MCMC on finite elements",
@@ -37,7 +38,12 @@ def run_demo(name: str, out: Path, context: Context) -> None:
 
     study = context.world.on_root(lambda: _place_study(name, out))
     context.console.say(f"Study: {study}")
-    run(study, out, context)
+    if name == "identify-wall":
+        from hpcuq.demos.identify_wall import find_lesion
+
+        find_lesion(study, out, context)
+    else:
+        run(study, out, context)
 
 
 def _place_study(name: str, out: Path) -> Path:

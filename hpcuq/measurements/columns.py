@@ -1,23 +1,15 @@
 """One column of numbers from a table, as people and spreadsheets save it."""
 
-import csv
-import math
 import re
 from pathlib import Path
 
-import numpy as np
-
 from hpcuq.arrays import Array
 from hpcuq.errors import InputError, at, unknown
+from hpcuq.measurements.text import SEPARATORS, numbers, read_lines, require_measurement, split
 
 MAX_BYTES = 20_000_000
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _VALUE = re.compile(
     r"[-+.,<>~≈ ]*\d|(-?nan|-?inf|n/?a|null|none|-+)$|#[A-Z/0]+[!?]?$|.* \d+[.,]\d+$", re.I
-)
-_SUMMARY = re.compile(
-    r"(grand |sub)?(total|sum|mean|average|avg|median|std|stdev|sd|min|max)[.:]?", re.I
 )
 
 Rows = list[tuple[int, list[str]]]  # with their line numbers
@@ -26,26 +18,14 @@ Rows = list[tuple[int, list[str]]]  # with their line numbers
 def read_column(path: Path, column: str | None = None) -> Array:
     """The column with this heading, in any letter case, or the file's only column."""
     with at(path):
-        try:
-            if path.stat().st_size > MAX_BYTES:
-                raise InputError(f"the file is larger than {MAX_BYTES // 10**6} MB")
-            # Only headings can be other than ASCII, and a spoilt one is then reported as unknown.
-            lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-            if any("\0" in line for line in lines):
-                raise InputError("this is not a UTF-8 text file; save it as CSV UTF-8")
-            cells = _only_column(lines) if column is None else _named_column(lines, column)
-        except (OSError, csv.Error) as error:
-            raise InputError(f"cannot be read: {getattr(error, 'strerror', error)}") from None
-        return _numbers(cells)
+        lines = read_lines(path, MAX_BYTES)
+        cells = _only_column(lines) if column is None else _named_column(lines, column)
+        return numbers([line for line, _ in cells], [cell for _, cell in cells])
 
 
 def _rows(lines: list[str], separator: str) -> Rows:
     """With comments, since NumPy writes its header as one."""
-    split = (
-        (n, next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True), []))
-        for n, line in enumerate(lines, 1)
-    )
-    rows = ((n, [" ".join(cell.replace("−", "-").split()) for cell in row]) for n, row in split)
+    rows = ((n, split(line, separator)) for n, line in enumerate(lines, 1))
     return [(n, row) for n, row in rows if any(row)]
 
 
@@ -56,7 +36,7 @@ def _is_comment(row: list[str]) -> bool:
 
 def _named_column(lines: list[str], column: str) -> list[tuple[int, str]]:
     wanted = " ".join(column.split()).casefold()
-    for separator in ";\t,| ":
+    for separator in SEPARATORS:
         rows = _rows(lines, separator)
         bare = [[row[0].lstrip("# "), *row[1:]] for _, row in rows]
         headers = [i for i, row in enumerate(bare) if wanted in map(str.casefold, row)]
@@ -70,8 +50,7 @@ def _named_column(lines: list[str], column: str) -> list[tuple[int, str]]:
         body = [row for i, row in enumerate(rows) if i > headers[0] and i not in headers]
         body = [(line, row) for line, row in body if not _is_comment(row)]
         for line, row in body:
-            if any(_SUMMARY.fullmatch(cell) for cell in row):
-                raise InputError(f"line {line} looks like a summary, and no measurement; remove it")
+            require_measurement(line, row)
             if any(row[len(header) :]) or len(row) <= places[0]:
                 raise InputError(f"line {line} has {len(row)} cells, and the header {len(header)}")
         return [(line, row[places[0]]) for line, row in body if row[places[0]]]
@@ -93,20 +72,3 @@ def _only_column(lines: list[str]) -> list[tuple[int, str]]:
         if len(row) > 1 or unsure or re.search(r"\d[\s|]+[-+.\d]", row[0]):
             raise InputError(f"line {line} seems to have several columns; name one with `column`")
     return [(line, row[0]) for line, row in rows[start:]]
-
-
-def _numbers(cells: list[tuple[int, str]]) -> Array:
-    if not cells:
-        raise InputError("there are no numbers")
-    for line, cell in cells:
-        if not (_NUMBER.fullmatch(cell) and math.isfinite(float(cell.replace(",", ".")))):
-            raise InputError(f"line {line}: '{cell[:40]}' is not a plain number")
-    commas = [(line, cell) for line, cell in cells if "," in cell]
-    if commas and (
-        any("." in cell for _, cell in cells) or all(_GROUPED.fullmatch(c) for _, c in commas)
-    ):
-        line, cell = commas[0]
-        raise InputError(
-            f"line {line}: the comma in '{cell}' may mark decimals or thousands; use a point"
-        )
-    return np.array([float(cell.replace(",", ".")) for _, cell in cells])

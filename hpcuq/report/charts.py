@@ -35,6 +35,17 @@ def densities(groups: Mapping[str, Mapping[str, Array]], quantity: str) -> Figur
     return figure
 
 
+def residuals(values: Array) -> Figure:
+    """Residuals over their noise, beside the standard normal density."""
+    figure = densities({"": {"residuals": values}}, "residual / noise")
+    x = np.linspace(-4, 4, 161)
+    figure.axes[0].plot(
+        x, np.exp(-x * x / 2) / np.sqrt(2 * np.pi), color=ORANGE, label="pure noise"
+    )
+    label(figure.axes[0], "", "residual / noise", "density")
+    return figure
+
+
 def exceedance(peaks: Array, limits: Sequence[float], quantity: str) -> Figure:
     """`peaks` holds each sample's largest value, or NaN if it did not converge."""
     low, high = _span(np.concatenate([peaks[~np.isnan(peaks)], limits]))

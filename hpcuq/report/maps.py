@@ -32,7 +32,8 @@ def maps(view: View, items: Sequence[Map], columns: int) -> Figure:
     flats = [view.flatten(item.values, item.largest) for item in items]
     for ax, item, flat in zip(axes, items, flats, strict=False):
         kin = [f for f, o in zip(flats, items, strict=True) if item.scale and o.scale == item.scale]
-        low, high = float(np.nanmin(kin or flat)), float(np.nanmax(kin or flat))
+        known = np.ma.masked_invalid(kin or flat).compressed()
+        low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
         if item.colours == "RdBu_r":
             low, high = -max(-low, high), max(-low, high)
         if high - low <= 1e-6 * abs(high):  # rounding noise would fill the colour range

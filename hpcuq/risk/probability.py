@@ -1,7 +1,7 @@
 """Probabilities from counts, with exact binomial intervals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -35,6 +35,17 @@ def monte_carlo(hits: int, unknown: int, total: int) -> Estimate:
     if not hits + unknown:
         return Estimate(float(high), (0.0, float(high)), "upper-bound")
     return Estimate((hits + unknown) / total, (float(low), float(high)), "monte-carlo")
+
+
+def exceeding(peaks: Array, limit: float, independent: float = 1.0) -> Estimate:
+    """P(peak > limit), where NaN did not converge. Only the share `independent` of them narrows it."""
+    hits, unknown, total = int((peaks > limit).sum()), int(np.isnan(peaks).sum()), len(peaks)
+    plain, fewer = monte_carlo(hits, unknown, total), max(1, round(independent * total))
+    if fewer == total:
+        return plain
+    least, most = hits * fewer // total, -(-(hits + unknown) * fewer // total)
+    wider = monte_carlo(least, most - least, fewer)
+    return replace(plain, interval=wider.interval) if most else wider
 
 
 def sharpest(plain: Estimate, others: Sequence[Estimate]) -> Estimate:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hpcuq.arrays import Array
-from hpcuq.risk.probability import Estimate, monte_carlo
+from hpcuq.risk.probability import Estimate, exceeding
 
 
 class Tally:
@@ -28,8 +28,6 @@ class Tally:
     def peaks(self) -> Array:
         return np.concatenate(self._peaks)
 
-    def estimates(self) -> list[Estimate]:
+    def estimates(self, independent: float = 1.0) -> list[Estimate]:
         """For each limit, the probability that it is exceeded anywhere."""
-        peaks = self.peaks
-        unknown = int(np.isnan(peaks).sum())
-        return [monte_carlo(int((peaks > x).sum()), unknown, len(peaks)) for x in self.limits]
+        return [exceeding(self.peaks, limit, independent) for limit in self.limits]

@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,27 +13,32 @@ from hpcuq.arrays import AXES
 from hpcuq.errors import RunError
 from hpcuq.fem.boundary import faces_at, nodes_at
 from hpcuq.fem.supports import is_clamp
+from hpcuq.measurements import read_displacements
 from hpcuq.mesh import Mesh
+from hpcuq.parallel import World
 from hpcuq.risk import MEASURES
 from hpcuq.solvers.protocol import BuiltIn
 from hpcuq.stages.context import Context, duration
+from hpcuq.stages.identify import prepare
+from hpcuq.stages.inversion import require_identifiable
 from hpcuq.stages.run import check_stages
 from hpcuq.stages.simulation import Simulation
 from hpcuq.stages.solve import sample_bytes
 from hpcuq.study import StudyFile, load
 from hpcuq.study.criterion import criterion_of
 
+_STEPS = 40  # typical of a tempered update
 Say = Callable[[str], None]
 
 
-def check(study: Path | str, context: Context | None = None) -> None:
+def check(study: Path | str, context: Context | None = None, data: Sequence[Path] = ()) -> None:
     context = context or Context()
     workers = sum(context.world.gather(context.world.threads))
-    context.world.on_root(lambda: _check(load(study), context, workers))
+    context.world.on_root(lambda: _check(load(study), data, context, workers))
 
 
 @threadpool_limits.wrap(limits=1)
-def _check(file: StudyFile, context: Context, workers: int) -> None:
+def _check(file: StudyFile, data: Sequence[Path], context: Context, workers: int) -> None:
     say, study, start = context.console.say, file.study, time.perf_counter()
     check_stages(file)
     simulation = Simulation(file, study.solves, Path(tempfile.gettempdir()))
@@ -59,6 +64,12 @@ def _check(file: StudyFile, context: Context, workers: int) -> None:
         f"All {study.samples:,} samples: about {duration(setup + study.samples * each / workers)} "
         f"on {workers} cores, and {size / 1e9:.2g} GB of disk"
     )
+    if data:
+        require_identifiable(file)
+        measured = [read_displacements(path) for path in data]
+        members = prepare(file, measured, simulation, Context(World(), context.console)).members
+        solves = _STEPS * members * -(-study.samples // members)
+        say(f"Identifying: about {solves:,} more solves, in {duration(solves * each / workers)}")
     if failures:
         raise RunError(f"{len(failures)} of {len(samples)} trial samples failed: {failures[0]}")
 

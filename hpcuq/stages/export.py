@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from hpcuq.errors import InputError, RunError
 from hpcuq.risk import MEASURES, Moments
 from hpcuq.stages.assess import assess
 from hpcuq.stages.context import Context
-from hpcuq.stages.runs import PRIOR, Run, open_run
+from hpcuq.stages.runs import FIELDS_ONLY, Run, open_run
 from hpcuq.store import Survey
 from hpcuq.store.export import write_hdf5, write_vtu
 
@@ -24,9 +25,15 @@ def export(
     *,
     step: int | None = None,
     sample: int | None = None,
+    prior: bool = False,
 ) -> None:
-    """`step` counts from 1, and is the last by default. `sample` picks one sample by its number."""
+    """`step` counts from 1, and is the last by default. `sample` picks one sample by its number.
+
+    After `identify` the samples are the posterior's, unless `prior`.
+    """
     run, context = open_run(folder), context or Context()
+    if prior:
+        run = replace(run, study=run.study.model_copy(update={"measurements": None}))
     context.world.on_root(lambda: _export(run, Path(file), context, step, sample))
 
 
@@ -106,7 +113,7 @@ def _paraview(run: Run, survey: Survey, file: Path, step: int) -> None:
     arrays = {key if single else f"{key}_mean": m.mean for key, m in sorted(moments.items())}
     if not single:
         arrays |= {f"{key}_std": m.std for key, m in sorted(moments.items())}
-    if not single and run.main_set == PRIOR:
+    if not single and run.main_set != FIELDS_ONLY:
         found = assess(run, survey)
         counts = dict(
             zip((f"exceeds_{x:g}" for x in found.stress.limits), found.stress.exceeded, strict=True)

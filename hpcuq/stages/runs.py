@@ -11,8 +11,10 @@ import numpy as np
 from hpcuq import ranges
 from hpcuq.arrays import Array
 from hpcuq.errors import InputError, RunError, at
+from hpcuq.measurements import Displacements
 from hpcuq.mesh import Mesh
 from hpcuq.risk import MEASURES
+from hpcuq.stages import specimen
 from hpcuq.stages.context import Context
 from hpcuq.store import RunFolder, Survey
 from hpcuq.store.folder import fingerprint, is_run
@@ -35,9 +37,26 @@ class Run:
     def criterion(self) -> Criterion:
         return criterion_of(self.study, self.mesh)
 
+    @cached_property
+    def data(self) -> list[Displacements]:
+        return specimen.read_data(self.folder)
+
+    @cached_property
+    def posterior(self) -> str | None:
+        """The set's name, if there are data. Other settings have a set of their own."""
+        if not (self.study.measurements and specimen.data_path(self.folder).exists()):
+            return None
+        # Without the defaults, so that a later release's new keys do not rename the set.
+        settings = self.study.model_dump(
+            mode="json", include={"measurements", "inference"}, exclude_defaults=True
+        )
+        return f"posterior-{fingerprint(settings | {'data': specimen.data_checksum(self.data)})}"
+
     @property
     def main_set(self) -> str:
-        """The solves, unless only fields have been asked for."""
+        """The posterior, else the solves, unless only fields have been asked for."""
+        if self.posterior:
+            return self.posterior
         sampled, solved = (self.folder.samples(n).folder.exists() for n in (FIELDS_ONLY, PRIOR))
         return PRIOR if self.study.solves and (solved or not sampled) else FIELDS_ONLY
 
@@ -80,11 +99,15 @@ class Run:
             return f"hpcuq {verb} {shlex.quote(str(path))}"
         return shlex.join(["hpcuq", verb, str(path / "record" / "study.toml"), "--out", str(path)])
 
+    def verb_for(self, name: str) -> str:
+        """The command that fills a set."""
+        return "identify" if self.posterior else "solve" if name == PRIOR else "sample"
+
     def incomplete(self, survey: Survey, name: str) -> RunError:
-        verb = "solve" if name == PRIOR else "sample"
+        command = self.command(self.verb_for(name))
         return RunError(
             f"the run is partial: {ranges.count(survey.missing):,} of {ranges.count(survey.wanted):,} "
-            f"samples are missing ({ranges.spell(survey.missing)}). Next: {self.command(verb)}"
+            f"samples are missing ({ranges.spell(survey.missing)}). Next: {command}"
         )
 
 
@@ -107,7 +130,7 @@ def existing_folder(file: StudyFile, out: Path) -> RunFolder | None:
     if difference:
         raise InputError(
             f"{out} holds a different study: {difference}. Choose another --out; in one folder "
-            "only samples, [failure] and [surrogate] may change"
+            "only samples, [failure], [surrogate], [measurements] and [inference] may change"
         )
     return folder
 

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +50,7 @@ class Simulation:
         self._turn = threading.Lock() if self.batch >= 4 else None
 
     def __call__(self, numbers: Sequence[int]) -> list[Sample]:
-        with self._turn or nullcontext():
+        with self.turn():
             start = time.perf_counter()
             drawn = {str(number): draw(self.fields, self.seed, number) for number in numbers}
             middle = time.perf_counter()
@@ -59,10 +59,10 @@ class Simulation:
                 [Result({}, None)] * len(drawn),
             )
             if self.solver:
-                results = self.solver(drawn, self._giving_way)
+                results = self.solver(drawn, self.giving_way)
                 seconds["solve"] = (time.perf_counter() - middle) / len(drawn)
             return [
-                Sample(_arrays(*pair), pair[1].failure, seconds)
+                Sample(stored_arrays(*pair), pair[1].failure, seconds)
                 for pair in zip(drawn.values(), results, strict=True)
             ]
 
@@ -78,8 +78,11 @@ class Simulation:
         if self.solver:
             self.solver.close()
 
+    def turn(self) -> AbstractContextManager[object]:
+        return self._turn or nullcontext()
+
     @contextmanager
-    def _giving_way(self) -> Iterator[None]:
+    def giving_way(self) -> Iterator[None]:
         if self._turn:
             self._turn.release()
         try:
@@ -89,6 +92,6 @@ class Simulation:
                 self._turn.acquire()
 
 
-def _arrays(inputs: Inputs, result: Result) -> dict[str, Array]:
+def stored_arrays(inputs: Inputs, result: Result) -> dict[str, Array]:
     arrays = {f"fields/{name}": values for name, values in inputs.items()}
     return arrays | {f"outputs/{name}": values for name, values in result.outputs.items()}

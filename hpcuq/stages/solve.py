@@ -53,7 +53,13 @@ def solve(study: Path | str, out: Path | str, context: Context | None = None) ->
 
 
 @threadpool_limits.wrap(limits=1)  # a threaded BLAS would make the last bits depend on the threads
-def fill(file: StudyFile, out: Path, context: Context, solving: bool) -> Run:
+def fill(
+    file: StudyFile,
+    out: Path,
+    context: Context,
+    solving: bool,
+    simulation: Simulation | None = None,
+) -> Run:
     """Nothing is written until the study has proved to be sound."""
     world, console = context.world, context.console
     world.require_mpi()
@@ -69,7 +75,7 @@ def fill(file: StudyFile, out: Path, context: Context, solving: bool) -> Run:
         return Run(world.on_root(lambda: start_folder(file, out)), file.study)
     if folder:
         folder.require_same_numerics()
-    simulation = Simulation(file, solving, out / "work")
+    simulation = simulation or Simulation(file, solving, out / "work")
     if solving and file.study.solver and todo == share:
         world.on_root(lambda: try_solver(file, context))
     run = Run(world.on_root(lambda: start_folder(file, out)), file.study)

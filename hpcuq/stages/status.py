@@ -2,10 +2,11 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from hpcuq import ranges
 from hpcuq.stages.context import Context
-from hpcuq.stages.runs import PRIOR, Run, open_run
+from hpcuq.stages.runs import FIELDS_ONLY, PRIOR, Run, open_run
 from hpcuq.stages.train import is_trained
 from hpcuq.store.folder import checkpoint_of
 
@@ -20,12 +21,14 @@ def _status(run: Run, context: Context) -> bool:
     say, name = context.console.say, run.main_set
     survey = run.survey(context, name)
     failures, _ = survey.accounts()
-    say(
-        f"{'Solved' if name == PRIOR else 'Drawn'}: {survey.count:,} of {run.study.samples:,} samples"
-    )
+    prior = run.survey(context, PRIOR) if run.posterior else survey
+    if run.posterior:
+        say(f"Prior: {prior.count:,} of {run.study.samples:,} samples")
+    done = {PRIOR: "Solved", FIELDS_ONLY: "Drawn"}.get(name, "Posterior")
+    say(f"{done}: {survey.count:,} of {run.study.samples:,} samples")
     if survey.missing:
         say(f"Missing: {ranges.count(survey.missing):,} ({ranges.spell(survey.missing)})")
-    if name == PRIOR:
+    if name != FIELDS_ONLY:
         numbers = ranges.spell(ranges.merge(range(n, n + 1) for n in failures))
         say(f"Failed to converge: {len(failures):,}" + (f" ({numbers})" if failures else ""))
         for number in sorted(failures)[:3]:
@@ -46,21 +49,24 @@ def _status(run: Run, context: Context) -> bool:
     elif name == PRIOR and run.study.surrogate:
         say("Surrogate: trained")
 
-    if survey.missing:
-        say(f"Next: {run.command('solve' if name == PRIOR else 'sample')}")
+    partial, summary = bool(survey.missing or prior.missing), _current_summary(run)
+    rejected = bool(summary and summary.get("identification", {}).get("rejected"))
+    if partial:
+        say(f"Next: {run.command(run.verb_for(name))}")
     elif untrained:
         say(f"Next: {run.command('train')}")
-    elif not _is_reported(run):
+    elif not summary:
         say(f"Next: {run.command('report')}")
     else:
-        say(f"Complete: {run.folder.path / 'report.html'}")
-    return not (survey.missing or untrained)
+        state = "Complete, but not to be used; see why in" if rejected else "Complete:"
+        say(f"{state} {run.folder.path / 'report.html'}")
+    return not (partial or untrained or rejected)
 
 
-def _is_reported(run: Run) -> bool:
+def _current_summary(run: Run) -> dict[str, Any] | None:
     try:
         summary = json.loads((run.folder.path / "summary.json").read_bytes())
     except (OSError, ValueError):
-        return False
+        return None
     current = summary.get("study") == run.fingerprint and not summary["partial"]
-    return current and (run.folder.path / "report.html").exists()
+    return summary if current and (run.folder.path / "report.html").exists() else None

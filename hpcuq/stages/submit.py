@@ -1,4 +1,4 @@
-"""`hpcuq submit`: the SLURM chain solve → train → report."""
+"""`hpcuq submit`: the SLURM chain solve → train → report, or with data identify → report."""
 
 import os
 import shlex
@@ -10,8 +10,10 @@ from hpcuq.errors import InputError
 from hpcuq.parallel import slurm
 from hpcuq.parallel.mpi import srun_plugin
 from hpcuq.stages.context import Context
+from hpcuq.stages.identify import prepare, read_specimen, start_run
 from hpcuq.stages.run import check_stages
 from hpcuq.stages.runs import existing_folder, start_folder
+from hpcuq.stages.simulation import Simulation
 from hpcuq.store import files
 from hpcuq.study import load
 
@@ -23,6 +25,7 @@ def submit(
     out: Path | str,
     context: Context,
     *,
+    data: Sequence[Path] = (),
     array: str | None = None,
     options: Sequence[str] = (),
     stage_options: Mapping[str, Sequence[str]],
@@ -42,19 +45,21 @@ def submit(
     if file.study.material:
         file.assembly()
     existing_folder(file, out)
+    if measured := read_specimen(file, data, out) if data else []:
+        prepare(file, measured, Simulation(file, True, out), context)
 
     # The jobs read the folder's copy of the study, so the original may be edited while they wait.
-    first = "solve" if file.study.solves else "sample"
+    first = "identify" if measured else "solve" if file.study.solves else "sample"
     stages = {
         "solve": (
             [first, out / "record/study.toml", "--out", out],
             [f"--array={array}"] if array else [],
         )
     }
-    if file.study.surrogate:
+    if trains := file.study.surrogate and not measured:
         stages["train"] = ["train", out], []
     # With a surrogate, the report first shares out predictions.
-    stages["report"] = ["report", out], [] if file.study.surrogate else list(_ONE_PROCESS)
+    stages["report"] = ["report", out], [] if trains else list(_ONE_PROCESS)
     mpi = mpi or os.environ.get("SLURM_MPI_TYPE") or srun_plugin()
     tail = [f"--threads={threads}"] if threads else []
     jobs = [
@@ -75,7 +80,10 @@ def submit(
             previous = f"{job.name.upper()}_JOB"
         return
     slurm.require_accepted(jobs)
-    start_folder(file, out)
+    if measured:
+        start_run(file, measured, out)
+    else:
+        start_folder(file, out)
     (out / "slurm").mkdir(exist_ok=True)
     for job in jobs:
         files.write_text(job.path, job.script)

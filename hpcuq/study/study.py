@@ -17,6 +17,7 @@ from hpcuq.study.boundary import Boundary, Loading
 from hpcuq.study.fields import RandomField
 from hpcuq.study.marginals import Measured
 from hpcuq.study.material import Materials, place_of, read_materials
+from hpcuq.study.measurements import Inference, Measurements
 from hpcuq.study.mesh import Mesh
 from hpcuq.study.results import OUTPUTS, Failure, Output, StrengthLine, Surrogate
 from hpcuq.study.solver import Solver
@@ -24,7 +25,7 @@ from hpcuq.tables import Table, validate
 
 MAX_SAMPLES = 100_000_000
 # What a run folder can change without making its stored samples wrong.
-_FREE_KEYS = ("samples", "failure", "surrogate")
+_FREE_KEYS = ("samples", "failure", "surrogate", "measurements", "inference")
 
 
 class Study(Table):
@@ -39,6 +40,8 @@ class Study(Table):
     output: Output = Output()
     failure: Failure = Failure()
     surrogate: Surrogate | None = None
+    measurements: Measurements | None = None
+    inference: Inference | None = None
 
     @cached_property
     def materials(self) -> Materials:
@@ -86,7 +89,9 @@ class Study(Table):
         return built
 
     def resolved(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
+        """Without the absent tables of `identify`, so that other runs' fingerprints do not see them."""
+        absent = {key for key in ("measurements", "inference") if getattr(self, key) is None}
+        return self.model_dump(mode="json", exclude=absent)
 
     def first_difference(self, stored: "Study") -> str | None:
         """The first key on which samples depend that differs from the stored study, in words."""
@@ -139,6 +144,7 @@ def read_study(
             "material": None if study.solver else study.materials.resolved(),
             "output": Output(keep=sorted(set(study.kept or default))),
             "surrogate": _resolve_surrogate(study),
+            "inference": study.inference or (Inference() if study.measurements else None),
         }
     )
     _check_rare(study)

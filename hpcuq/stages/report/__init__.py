@@ -14,7 +14,8 @@ from hpcuq.stages.context import Context, duration
 from hpcuq.stages.report import stresses
 from hpcuq.stages.report.fields import add_fields
 from hpcuq.stages.report.findings import Findings, run_view
-from hpcuq.stages.runs import PRIOR, Run, open_run
+from hpcuq.stages.report.identification import add_identification
+from hpcuq.stages.runs import FIELDS_ONLY, PRIOR, Run, open_run
 from hpcuq.stages.train import is_trained
 from hpcuq.store import Survey, files
 
@@ -25,7 +26,9 @@ SUMMARY_FORMAT = 1
 
 
 def report(folder: Path | str | Run, context: Context | None = None) -> dict[str, Any]:
-    """Returns the summary. A partial run gets its report too, and then raises RunError."""
+    """Returns the summary. A run that is partial, or contradicts its data, gets its report too, and
+    then raises RunError.
+    """
     run, context = folder if isinstance(folder, Run) else open_run(folder), context or Context()
     world, name = context.world, run.main_set
     world.require_mpi()
@@ -45,7 +48,10 @@ def _report(
     if not survey.count:
         raise run.incomplete(survey, name)
     failures, seconds = survey.accounts()
-    lacking = _lacking(run, survey, name)
+    prior = run.survey(context, PRIOR) if run.posterior else survey
+    lacking = _lacking(run, survey, name) or (
+        run.incomplete(prior, PRIOR) if prior.missing else None
+    )
     findings = Findings(
         {
             "format": SUMMARY_FORMAT,
@@ -60,8 +66,6 @@ def _report(
         },
         f"{survey.count:,} samples, seed {run.study.seed}. Units are those of the study.",
     )
-    if lacking:
-        findings.alerts.append(f"This report is not final, because {lacking}")
     if sharper:
         findings.sharper, findings.rare_errors = sharper.by_event, sharper.rare_errors
         findings.summary |= {"predicted": sharper.predicted, "rare_solves": sharper.rare_solves}
@@ -77,24 +81,26 @@ def _report(
                 f"The probabilities make no use of the surrogate: add '{run.study.failure.stress}', "
                 "the failure measure, to its outputs."
             )
-    if name == PRIOR:
-        _add_solves(run, survey, failures, context, findings)
-    else:
+    if run.posterior:
+        add_identification(run, prior, survey, findings)
+    if name == FIELDS_ONLY:
         add_fields(run, survey, findings)
+    else:
+        _add_solves(run, survey, failures, context, findings)
     seconds["report"] = time.perf_counter() - start
     findings.sections.append(_provenance(run, seconds))
 
     path = run.folder.path
     title = f"hpcuq report: {path.resolve().name}"
     files.write_json(path / "summary.json", findings.summary)
-    files.write_text(
-        path / "report.html", render(title, findings.lead, findings.alerts, findings.sections)
-    )
-    for line in (*findings.alerts[bool(lacking) :], *findings.headlines):
+    alerts = [f"This report is not final, because {lacking}"] if lacking else []
+    alerts = [*filter(None, [findings.failure]), *alerts, *findings.alerts]
+    files.write_text(path / "report.html", render(title, findings.lead, alerts, findings.sections))
+    for line in () if findings.failure else (*findings.alerts, *findings.headlines):
         context.console.say(line)
     context.console.say(f"Report: {path / 'report.html'}")
-    if lacking:
-        raise lacking
+    if lacking or findings.failure:
+        raise lacking or RunError(findings.failure)
     if len(failures) == survey.count:
         raise RunError(f"no sample converged; the first: {failures[min(failures)]}")
     return findings.summary
@@ -119,7 +125,7 @@ def _add_solves(
     stresses.add_exceedance(run, found, view, findings)
     stresses.add_failures(failures, survey.count, findings)
     stresses.add_stress(run, found, view, findings)
-    if is_trained(run):
+    if is_trained(run) and not run.posterior:
         from hpcuq.stages.report.surrogate import add_surrogate  # imports torch
 
         add_surrogate(run, survey, view, context, findings)
@@ -132,7 +138,7 @@ def _provenance(run: Run, seconds: dict[str, float]) -> Section:
         "This run",
         [
             Table(("Stage", "Time"), [(stage, duration(s)) for stage, s in seconds.items()]),
-            "The times of all but training and the report are summed over all threads and ranks. "
+            "The times of sampling, solving and predicting are summed over all threads and ranks. "
             f"Started with {made_by}; reported by hpcuq {__version__}.",
             Listing("The study file", source),
         ],

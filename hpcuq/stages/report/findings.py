@@ -19,7 +19,14 @@ class Findings:
     # By event: estimates that use the surrogate, and the relative errors of those for rare events.
     sharper: dict[tuple[int, float], list[Estimate]] = field(default_factory=dict)
     rare_errors: dict[tuple[int, float], float] = field(default_factory=dict)
+    independent: float = (
+        1.0  # the share of the samples that count as such, below 1 in a Markov chain
+    )
+    failure: str | None = None  # why the results must not be used
     equivalent_samples: float = 0.0  # plain solves that would give the sharpest of the intervals
+
+    def fail(self, reason: str) -> None:
+        self.failure = self.failure or reason
 
 
 def run_view(run: Run) -> View:

@@ -16,13 +16,15 @@ def probabilities(
 ) -> tuple[Table, list[dict[str, Any]]]:
     """The table for the page, and an entry of the summary for each of the tally's limits."""
     rows, entries = [], []
-    for event, limit, plain in zip(events, tally.limits, tally.estimates(), strict=True):
+    for event, limit, plain in zip(
+        events, tally.limits, tally.estimates(findings.independent), strict=True
+    ):
         others = findings.sharper.get((column, limit), [])
         best = sharpest(plain, others)
         rest = [e for e in (plain, *others) if e is not best]
         entries.append(asdict(best) | ({"others": list(map(asdict, rest))} if rest else {}))
-        rows += [(event, *_cells(best)), *(("for comparison", *_cells(e)) for e in rest)]
-        findings.headlines.append("P({}): {}, 95 % interval {} ({})".format(event, *_cells(best)))
+        rows += [(event, *cells(best)), *(("for comparison", *cells(e)) for e in rest)]
+        findings.headlines.append("P({}): {}, 95 % interval {} ({})".format(event, *cells(best)))
         if best is not plain and best.method != "upper-bound":
             p, (low, high) = best.probability, best.interval
             findings.equivalent_samples = max(
@@ -34,7 +36,7 @@ def probabilities(
     return Table(("Event", "Probability", "95 % interval", "Method"), rows), entries
 
 
-def _cells(estimate: Estimate) -> tuple[str, str, str]:
+def cells(estimate: Estimate) -> tuple[str, str, str]:
     (low, high), bound = estimate.interval, "below " if estimate.method == "upper-bound" else ""
     return f"{bound}{estimate.probability:.3g}", f"{low:.3g} to {high:.3g}", estimate.method
 

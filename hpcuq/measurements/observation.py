@@ -1,0 +1,94 @@
+"""Measured values as a linear function of a solution."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from hpcuq.arrays import Array
+from hpcuq.mesh import Located
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    """The displacement along one direction, measured at many points in one load step."""
+
+    name: str
+    step: int  # from 0
+    direction: Array  # (3,), of unit length
+    at: Located
+    values: Array  # (n,)
+    noise: float
+
+    def residuals(self, displacement: Array) -> Array:
+        """(n,): measured less predicted over the noise, for a displacement (steps, nodes, 3)."""
+        predicted = self.at.interpolation @ (displacement[self.step] @ self.direction)
+        return (self.values - predicted) / self.noise
+
+    @cached_property
+    def condensed(self) -> tuple[sparse.csr_array, Array]:
+        """A and b with |A u − b|² = |residuals|² less a constant, u being nodal values.
+
+        In one element the values are S u, and SᵀS = V Λ Vᵀ. So √Λ Vᵀ u says all that they do, in no
+        more numbers than the element has nodes, however many points it holds.
+        """
+        elements, place = np.unique(self.at.elements, return_inverse=True)
+        shapes, count = self.at.shapes / self.noise, len(place)
+        summing = sparse.csc_array((np.ones(count), place, np.arange(count + 1)))
+        gram = np.stack([summing @ (shapes * column[:, None]) for column in shapes.T], axis=1)
+        squares, vectors = np.linalg.eigh(gram)
+        element, mode = np.nonzero(squares > 1e-10 * squares[:, -1:])
+        sizes, vectors = np.sqrt(squares[element, mode]), vectors[element, :, mode]
+        moments = summing @ (shapes * (self.values / self.noise)[:, None])
+        rows = Located(self.at.mesh, elements[element], sizes[:, None] * vectors)
+        return rows.interpolation, np.vecdot(vectors, moments[element]) / sizes
+
+
+@dataclass(frozen=True)
+class Force:
+    """The force of one support on the body, along one axis."""
+
+    name: str
+    step: int
+    boundary: int
+    axis: int
+    value: float
+    noise: float
+
+    def residual(self, reaction: Array) -> float:
+        return float(self.value - reaction[self.step, self.boundary, self.axis]) / self.noise
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    components: Sequence[Component]
+    forces: Sequence[Force]
+
+    @property
+    def steps(self) -> int:
+        """How many load steps must be solved."""
+        return 1 + max([c.step for c in self.components] + [f.step for f in self.forces])
+
+    @property
+    def count(self) -> int:
+        return sum(len(c.values) for c in self.components) + len(self.forces)
+
+    @property
+    def size(self) -> int:
+        """That of `condensed`."""
+        return sum(len(c.condensed[1]) for c in self.components) + len(self.forces)
+
+    def residuals(self, displacement: Array, reaction: Array) -> Array:
+        """(count,): each measured value less its prediction, over its noise. Forces come last."""
+        forces = [force.residual(reaction) for force in self.forces]
+        return np.concatenate([*(c.residuals(displacement) for c in self.components), forces])
+
+    def condensed(self, displacement: Array, reaction: Array) -> Array:
+        """(size,): residuals that give the same likelihood."""
+        parts = [
+            c.condensed[1] - c.condensed[0] @ (displacement[c.step] @ c.direction)
+            for c in self.components
+        ]
+        return np.concatenate([*parts, [force.residual(reaction) for force in self.forces]])

@@ -1,0 +1,176 @@
+"""A study and its measurements as an inverse problem in the fields' standard normals."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hpcuq import chaos, fem, inference
+from hpcuq.arrays import Array
+from hpcuq.errors import InputError, RunError, at, require_memory
+from hpcuq.fields import generator
+from hpcuq.inference.ensemble import default_members
+from hpcuq.inference.result import CHECKED, misfit_of
+from hpcuq.inference.tempering import Stage
+from hpcuq.measurements import Observation
+from hpcuq.solvers.protocol import BuiltIn
+from hpcuq.stages.context import Context
+from hpcuq.stages.simulation import Simulation
+from hpcuq.stages.specimen import EnsembleFile
+from hpcuq.study import StudyFile
+from hpcuq.study.measurements import Inference
+from hpcuq.study.observation import require_plausible
+
+MAX_NORMALS = 20_000
+_CHAINS = 16
+
+
+def require_identifiable(file: StudyFile) -> None:
+    study = file.study
+    with at(file.path):
+        if study.solver or not study.solves:
+            raise InputError("identifying needs displacements from the built-in [material]")
+        if study.measurements is None:
+            raise InputError(
+                "identifying needs a table [measurements] with `noise`, the standard deviation of "
+                "a measured displacement in the mesh's units"
+            )
+        if not study.inputs:
+            raise InputError("no material parameter or load is random, so nothing to identify")
+        for name in study.inputs:
+            if not study.fields[name].distribution.monotone:
+                raise InputError(
+                    f"fields.{name}.marginal: this construction is even in its Gaussians, so no "
+                    'update can move them. Use construction = "translation", which keeps the '
+                    "marginal; `hpcuq check` shows the correlation length that each gives"
+                )
+            if study.fields[name].random_phases:
+                raise InputError(f"fields.{name}: no update can move random_phases; leave them out")
+    if (normals := sum(file.fields()[name].size for name in study.inputs)) > MAX_NORMALS:
+        raise InputError(
+            f"{file.path}: the fields take {normals:,} normals, and at most {MAX_NORMALS:,} can be "
+            'identified. Use sampler = "karhunen-loeve", with no grid'
+        )
+
+
+class Inversion:
+    """Only the fields on which the solution depends are unknowns."""
+
+    def __init__(self, file: StudyFile, simulation: Simulation, observation: Observation) -> None:
+        assert isinstance(simulation.solver, BuiltIn)
+        self.simulation, self.observation = simulation, observation
+        self.solver = simulation.solver.solver.until(observation.steps)
+        self.settings = file.study.inference or Inference()
+        self.fields = {name: simulation.fields[name] for name in file.study.inputs}
+        self._ends = np.cumsum([field.size for field in self.fields.values()])
+        self.size = int(self._ends[-1])
+        self.members = self.settings.members or default_members(self.size)
+
+    def normals(self, row: Array) -> dict[str, Array]:
+        return dict(zip(self.fields, np.split(row, self._ends[:-1]), strict=True))
+
+    def solve(self, rows: Array) -> list[fem.Solution]:
+        with self.simulation.turn():
+            values = [{n: self.fields[n](z) for n, z in self.normals(row).items()} for row in rows]
+            return self.solver.solve_many(values, self.simulation.giving_way)
+
+    def forward(self, rows: Array) -> Array:
+        found = [self.observation.condensed(s.displacement, s.reaction) for s in self.solve(rows)]
+        return np.array(found)
+
+    def check(self) -> None:
+        """Refuse now what would fail or be nonsense after all the solves."""
+        what = f"an ensemble of {self.members:,}"
+        needed = 24.0 * self.members * (self.size + self.observation.size)
+        require_memory(needed, what, "lower inference.members")
+        solutions = self.solve(np.random.default_rng(0).standard_normal((8, self.size)))
+        if not (good := [(s.displacement, s.reaction) for s in solutions if s.converged]):
+            raise RunError(f"none of 8 samples of the prior converged: {solutions[0].failure}")
+        require_plausible(self.observation, good)
+
+    def ensemble(self, file: EnsembleFile, label: str, context: Context) -> Array:
+        """(members, size). It goes on from what the file holds, and stores each step there."""
+        world, start = context.world, time.perf_counter()
+        arrays, notes = world.on_root(file.read)
+        if "normals" in arrays:
+            return arrays["normals"]
+        resume = Stage(arrays["state"], **notes["stage"]) if arrays else None
+
+        def seconds() -> float:
+            return notes.get("seconds", 0) + time.perf_counter() - start
+
+        def keep(stage: Stage) -> None:
+            counts = {key: value for key, value in vars(stage).items() if key != "state"}
+            about = {"stage": counts, "seconds": seconds()}
+            world.on_root(lambda: file.write({"state": stage.state}, about))
+            # The weight grows geometrically, and the first one shows how far there is to go.
+            first.append(min(stage.weight, 0.5))
+            show(
+                int(np.clip(80 - 80 * np.log(stage.weight) / np.log(first[0]), 0, 80))
+                + stage.settled
+            )
+
+        first: list[float] = []
+        seed = int(generator(self.simulation.seed, "posterior", file.number).integers(2**31))
+        with context.console.progress(label, 100) as show:
+            normals, about = self._infer(context, seed, resume, keep)
+        residuals, fit = world.on_root(lambda: self._fit(normals))
+        about |= {"misfit": fit, "seconds": seconds()}
+        world.on_root(lambda: file.write({"normals": normals, "residuals": residuals}, about))
+        return normals
+
+    def _infer(
+        self, context: Context, seed: int, resume: Stage | None, keep: Callable[[Stage], None]
+    ) -> tuple[Array, dict[str, Any]]:
+        prior, world = inference.Gaussian(np.zeros(self.size), 1), context.world
+        data = np.zeros(self.observation.size)
+        problem = inference.Problem(prior, self.forward, data, 1, self.simulation.batch, world)
+        options: dict[str, Any] = {"seed": seed, "strict": False}
+        tempering: dict[str, Any] = options | {"widen": True, "resume": resume, "on_step": keep}
+        if self.settings.method == "chaos":
+            basis = chaos.total_degree(self.size, self.settings.degree)
+            samples = self.settings.members or max(3 * len(basis), 200)
+            fitted = inference.chaos_update(problem, basis, samples=samples, **tempering)
+            return fitted.updated.sample(self.members, seed), _counts([fitted])
+        guide = inference.tempered_smoother(problem, self.members, **tempering)
+        if self.settings.method == "ensemble":
+            return guide.updated.members, _counts([guide])
+
+        batch = -(-_CHAINS // sum(world.gather(world.threads)))
+        with context.console.progress("MCMC", 100) as show:
+            chained = inference.mcmc(
+                replace(problem, noise=guide.widening, batch=batch),
+                self.members,
+                proposal="pcn",
+                chains=_CHAINS,
+                thin=self.settings.thin,
+                guide=guide.updated,
+                on_step=lambda done, total: show(100 * done // total),
+                **options,
+            )
+        assert chained.chains is not None
+        in_turn = chained.chains.swapaxes(0, 1).reshape(-1, self.size)[: self.members]
+        diagnostics = {"effective_size": chained.effective_size, "r_hat": chained.r_hat}
+        return in_turn, _counts([guide, chained]) | diagnostics
+
+    def _fit(self, normals: Array) -> tuple[Array, float | None]:
+        """The mean residual of every measured value, and the misfit, over the first members."""
+        total, squares = np.zeros(self.observation.count), []
+        for row in normals[:CHECKED]:
+            (solution,) = self.solve(row[None])
+            residuals = self.observation.residuals(solution.displacement, solution.reaction)
+            squares.append(residuals @ residuals)
+            total += residuals if solution.converged else 0
+        misfit = misfit_of(np.array(squares), len(total))
+        return total / max(np.isfinite(squares).sum(), 1), misfit if np.isfinite(misfit) else None
+
+
+def _counts(results: Sequence[inference.Result]) -> dict[str, Any]:
+    return {
+        "solves": sum(result.solves for result in results),
+        "failed_solves": sum(result.failed_solves for result in results),
+        "steps": results[0].steps,
+        "widening": results[0].widening,
+    }
