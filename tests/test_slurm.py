@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from hpcuq.study import load
 from tests.cluster import cluster, wait_until, why_not
 from tests.helpers import (
     BIN,
@@ -20,6 +21,7 @@ from tests.helpers import (
     summary,
     write,
 )
+from tests.test_identify import POINTS, SMALL, plain, truth
 
 AWKWARD = 'it\'s a "run" $(touch x) 100%j; `y`'
 
@@ -62,6 +64,28 @@ def test_an_uneven_array_is_refused(slurm, undisturbed, tmp_path, array, refused
     assert len(logs) == 3 and sum("not evenly spaced" in log for log in logs) == refused
     numbers = stored_numbers(tmp_path / "run")
     assert len(numbers) == len(set(numbers)) == stored
+
+
+def test_the_chain_that_identifies(slurm, tmp_path):
+    study = write(tmp_path, SMALL)
+    data = plain(tmp_path, POINTS, truth(load(study))[2][0])
+    slurm(
+        HPCUQ,
+        "submit",
+        study,
+        "--data",
+        data,
+        "--out",
+        tmp_path / "run",
+        "--array",
+        "0-1",
+        "-n",
+        "2",
+    )
+    data.unlink()
+    drain(slurm)
+    assert summary(tmp_path / "run")["identification"]["points"] == len(POINTS)
+    assert "Complete:" in hpcuq("status", tmp_path / "run")
 
 
 def test_the_whole_chain_with_several_ranks(slurm, undisturbed, tmp_path):
