@@ -118,6 +118,7 @@ def test_components_that_were_not_measured(tmp_path):
         (SEMICOLONS.replace("0.25", "0,25"), "decimals or thousands"),
         ("x [mm],y [mm],z [mm],ux [um]\n1,2,3,4\n", "one unit, not mm and um"),
         (PLAIN + "mean,1,1,1,1,1\n", "line 4 looks like a summary"),
+        ("x,y,z,ux\n9,9,9,1\n" + PLAIN, "line 3 has 6 cells, and the header 4"),
         (PLAIN + PLAIN, "lines 2 and 5 give the same point"),
         ("x,y,z,ux,sigma\n1,2,3,4,-1\n", "all 1 points are lost"),
         ("x,y,z,ux,step\n1,2,3,4,0.5\n", "line 2: step must count"),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from hpcuq.arrays import AXES
 from hpcuq.errors import InputError
-from hpcuq.measurements.text import SEPARATORS, split
+from hpcuq.measurements.text import SEPARATORS, is_number, split
 
 _HEADER_LINES = 1000  # in which it is looked for
 _UNIT = re.compile(r"\s*[\[(](.*)[\])]$")
@@ -58,18 +58,18 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def find_header(lines: Sequence[str]) -> Header:
-    """The row that names the most known columns, or the last of those."""
+    """Of the rows above the first numbers, the one that names the most known columns, or the last."""
     if not any(line.strip(SEPARATORS) for line in lines):
         raise InputError("the file is empty")
-    rows = (
-        (number, separator, _cells(line, separator))
-        for number, line in enumerate(lines[:_HEADER_LINES], 1)
-        if re.search("[xyzXYZ]", line)
-        for separator in reversed(SEPARATORS)
-    )
-    scored = [(len({_bare(c).lower() for c in row[2]} & _KNOWN), row[0], row) for row in rows]
-    score, _, best = max(scored, key=lambda entry: entry[:2], default=(0, 0, None))
-    if best is None or score < 2:
+    most, best = 2, None
+    for number, line in enumerate(lines[:_HEADER_LINES], 1):
+        if best and most > 2 and sum(map(is_number, split(line, best[1]))) > 3:
+            break
+        for separator in SEPARATORS[::-1] if re.search("[xyzXYZ]", line) else "":
+            cells = _cells(line, separator)
+            if (score := len({_bare(cell).lower() for cell in cells} & _KNOWN)) >= most:
+                most, best = score, (number, separator, cells)
+    if best is None:
         raise InputError(
             "there is no header that names the columns, such as x,y,z,ux,uy,uz or that of a DICe, "
             "VIC-3D or GOM export"

@@ -40,6 +40,10 @@ def split(line: str, separator: str) -> list[str]:
     return [" ".join(cell.split()) for cell in cells]
 
 
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
 def require_measurement(line: int, row: Sequence[str]) -> None:
     if any(map(_SUMMARY.fullmatch, row)):
         raise InputError(f"line {line} looks like a summary, and no measurement; remove it")
@@ -50,7 +54,7 @@ def numbers(lines: Sequence[int] | Array, cells: Sequence[str]) -> Array:
     if not cells:
         raise InputError("there are no numbers")
     for line, cell in zip(lines, cells, strict=True):
-        if not (_NUMBER.fullmatch(cell) and math.isfinite(float(cell.replace(",", ".")))):
+        if not (is_number(cell) and math.isfinite(float(cell.replace(",", ".")))):
             raise InputError(f"line {line}: '{cell[:40]}' is not a plain number")
     commas = [i for i, cell in enumerate(cells) if "," in cell]
     if commas and (
