@@ -11,7 +11,7 @@ demo: install
 	$(BIN)/hpcuq demo aortic-wall --out runs/aortic-wall
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist loadfile
 
 lint: .venv/lint
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bench.common import table
-from hpcuq import chaos, fem, inference
+from hpcuq import fem, inference
 from hpcuq.arrays import Array
 from hpcuq.demos.modes import log_field
 from hpcuq.mesh import box, locate
@@ -26,7 +26,7 @@ def problem() -> inference.Problem:
 
     rng = np.random.default_rng(2)
     data = forward(rng.standard_normal(6)) + rng.normal(0, 0.03, len(spots))
-    return inference.Problem(chaos.germs(6), forward, data, 0.03)
+    return inference.Problem(inference.Gaussian(np.zeros(6), 1), forward, data, 0.03)
 
 
 def main() -> None:

@@ -1,10 +1,18 @@
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from tests.helpers import STUDY, SURROGATE, exported, hpcuq, write
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """Test files run side by side, where BLAS's own threads would only wait for each other."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="session")

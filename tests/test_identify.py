@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from hpcuq import inference
+from hpcuq.measurements import read_displacements
 from hpcuq.mesh import locate
 from hpcuq.stages import inversion
 from hpcuq.study import load
+from hpcuq.study.observation import observation_of
 from tests.helpers import (
     BIN,
     HPCUQ,
@@ -87,7 +89,9 @@ def test_each_method_agrees_with_a_long_chain(done, tmp_path, method, reference)
     identify(study, done[1], tmp_path / "run")
     xi = exported(tmp_path / "run")["fields/xi"]
     assert np.abs((xi.mean(axis=0) - reference.mean(axis=0)) / reference.std(axis=0)).max() < 0.25
-    assert xi.std(axis=0) == pytest.approx(reference.std(axis=0), rel=0.15)
+    spread = xi.std(axis=0) / reference.std(axis=0)
+    # A chaos update's spread is an average over data, and holds the error of its fit besides.
+    assert spread.min() > 0.85 and spread.max() < (1.35 if method == "chaos" else 1.15)
 
 
 @pytest.fixture(scope="module")
@@ -177,10 +181,16 @@ def test_a_camera_export_gives_the_plain_files_result(done, tmp_path, kind):
         settings = 'positions = "deformed"\n'
     assert "needs measurements.camera" in identify(study, export, tmp_path / "a", code=2)
     settings += f"camera = {{ scale = 0.05, axes = {turn.tolist()}, offset = [2.5, 3, 4] }}"
-    identify(write(tmp_path, SMALL + settings), export, tmp_path / "a")
-    identify(study, data, tmp_path / "b")
-    a, b = (exported(tmp_path / name)["fields/xi"] for name in "ab")
-    assert np.abs((a.mean(axis=0) - b.mean(axis=0)) / b.std(axis=0)).max() < 0.4
+    with_camera = write(tmp_path, SMALL + settings)
+    identify(with_camera, export, tmp_path / "a")
+
+    def likelihood(path, measured, displacement):
+        file = load(path)
+        seeing = observation_of(file.study, file.mesh, [read_displacements(measured)])
+        return np.sum(seeing.residuals(displacement, None) ** 2)
+
+    for u in exported(tmp_path / "a")["displacement"][:3, None]:
+        assert likelihood(with_camera, export, u) == pytest.approx(likelihood(study, data, u), 1e-5)
 
 
 def test_forces_fix_the_stiffness_and_a_higher_load_is_judged(tmp_path):

@@ -7,16 +7,14 @@ import numpy as np
 
 from hpcuq.arrays import Array, whole
 from hpcuq.errors import InputError, require_memory
-from hpcuq.inference.kalman import analysis, forecast, forget
+from hpcuq.inference.kalman import analysis, forecast
 from hpcuq.inference.polish import polish
 from hpcuq.inference.problem import Model, Problem
 from hpcuq.inference.result import Result, judged
-from hpcuq.inference.tempering import Stage, excess, next_weight
+from hpcuq.inference.tempering import KEPT, SETTLING, Stage, excess, forget, next_weight
 from hpcuq.inference.variables import Ensemble
 
 _MEMBERS_EACH = 5  # for each normal; with fewer, their covariance is too rough to forget by
-_FORGOTTEN = 0.4
-_SETTLING = 6  # the most steps at the full weight
 _SLACK = 3  # without forgetting, replacing every stray would leave the ensemble overconfident
 
 
@@ -76,7 +74,8 @@ def tempered_smoother(
     while not stage.done:
         state, held = stage.state, stage.weight
         if forgets and held:
-            state, held = forget(state, _FORGOTTEN), (1 - _FORGOTTEN) * held
+            mean = state.mean(axis=0)
+            state, held = np.add(*forget(mean, state - mean, np.cov(state.T))), KEPT * held
         found = forecast(model, ensemble(state).members)
         strays = found.strays(held, 1 if forgets else _SLACK)
         linear = bool(strays.mean() <= 0.01)
@@ -87,7 +86,7 @@ def tempered_smoother(
         if weight > held:
             state = analysis(state, found.without(strays), weight - held, rng)
         settled = stage.settled + (arrived := weight in (1, stage.weight))
-        done = arrived and (linear or not forgets or settled == _SETTLING)
+        done = arrived and (linear or not forgets or settled == SETTLING)
         if done and forgets:
             state = polish(state, lambda z: ensemble(z).members, model, weight, rng)
         stage = Stage(state, weight, stage.steps + 1, model.solves, model.failed, done, settled)

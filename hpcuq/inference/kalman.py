@@ -86,11 +86,3 @@ def analysis(state: Array, found: Forecast, weight: float, rng: np.random.Genera
     pairs = moved[rng.integers(len(moved), size=(2, len(state) - len(moved)))] - centre
     result[found.good], result[~found.good] = moved, centre + pairs.sum(axis=0) / np.sqrt(2)
     return result
-
-
-def forget(normals: Array, share: float) -> Array:
-    """Give back this share of the likelihood: the precision P becomes (1 − share) P + share I."""
-    mean = normals.mean(axis=0)
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(normals.T)))
-    growth = 1 / (1 - share + share * variances)
-    return (mean @ axes * (1 - share) * growth + (normals - mean) @ axes * np.sqrt(growth)) @ axes.T

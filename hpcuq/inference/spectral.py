@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from hpcuq.arrays import Array, whole
-from hpcuq.chaos import Basis, Chaos, regress
+from hpcuq.chaos import Basis, Chaos, germs, regress
 from hpcuq.chaos.basis import basis_for, union
 from hpcuq.chaos.fitting import require_enough
 from hpcuq.errors import RunError
 from hpcuq.inference.chaos_updates import linear_update, polynomial_update
 from hpcuq.inference.problem import Model, Problem
 from hpcuq.inference.result import Result, judged
-from hpcuq.inference.tempering import Stage, excess, next_weight
+from hpcuq.inference.tempering import KEPT, SETTLING, Stage, excess, forget, next_weight
 from hpcuq.inference.variables import Gaussian
 
 
@@ -36,7 +36,13 @@ def chaos_update(
     is off, it fits and updates several times. The other options are those of `tempered_smoother`.
     """
     prior, model = problem.smooth_prior("a chaos update"), Model(problem)
-    q = prior.expansion() if isinstance(prior, Gaussian) else prior
+    # A Gaussian is updated in its normals, where earlier steps can be forgotten.
+    forgets = isinstance(prior, Gaussian) and tempered
+    q = germs(prior.germs) if isinstance(prior, Gaussian) else prior
+
+    def variable(state: Chaos) -> Chaos:
+        return prior.expansion(state) if isinstance(prior, Gaussian) else state
+
     basis, seed = union(basis_for(q.basis, basis), q.basis), whole("the seed", seed, 0)
     samples = whole("samples", samples or max(3 * len(basis), 32), 1)
     require_enough(basis, samples)
@@ -44,8 +50,14 @@ def chaos_update(
     stage = resume or Stage(q.matrix)
     model.solves, model.failed = stage.solves, stage.failed
     while not stage.done:
-        q, points = q.with_matrix(stage.state), basis.design(samples, seed << 16 | stage.steps)
-        residuals = model.residuals(q(points))
+        state, held = stage.state, stage.weight
+        if forgets and held:
+            state, held = (
+                np.vstack(forget(state[0], state[1:], state[1:].T @ state[1:])),
+                KEPT * held,
+            )
+        q, points = q.with_matrix(state), basis.design(samples, seed << 16 | stage.steps)
+        residuals = model.residuals(variable(q)(points))
         if (good := model.converged(residuals)).sum() <= len(basis):
             raise RunError(f"too few solves converged to fit {len(basis):,} terms: {model.reason}")
         fit = regress(basis, residuals[good], points[good])
@@ -54,19 +66,27 @@ def chaos_update(
             _, stds, axes = np.linalg.svd(fit.chaos.matrix[1:], full_matrices=False)
             square = excess(fit.chaos.mean) if widen else None
             weight = next_weight(stage.weight, stds**2, axes @ fit.chaos.mean, square)
-            if weight == stage.weight:
+            if weight == held:
                 break
-        share, zero = np.sqrt(weight - stage.weight), np.zeros(model.size)
+        share, zero = np.sqrt(weight - held), np.zeros(model.size)
         y = _whitened(share * fit.chaos, share * fit.residuals / np.sqrt(good.sum()))
         if degree == 1:
-            state = linear_update(q, y, zero, 1).on(q.basis).matrix
+            new = linear_update(q, y, zero, 1).on(q.basis)
         else:
-            state = polynomial_update(q, y, zero, 1, degree).compressed(q.basis).matrix
-        stage = Stage(state, weight, stage.steps + 1, model.solves, model.failed, weight == 1)
+            new = polynomial_update(q, y, zero, 1, degree).compressed(q.basis)
+        settled = stage.settled + (arrived := weight in (1, stage.weight))
+        done = arrived and (not forgets or settled == SETTLING or _is_still(new, stage.state[0]))
+        stage = Stage(
+            new.matrix, weight, stage.steps + 1, model.solves, model.failed, done, settled
+        )
         on_step(stage)
     remedy = "Try tempered_smoother or mcmc" if tempered else "Try tempered=True"
-    result = judged(q.with_matrix(stage.state), model, remedy, stage.steps, stage.weight)
+    result = judged(variable(q.with_matrix(stage.state)), model, remedy, stage.steps, stage.weight)
     return result.checked(strict)
+
+
+def _is_still(q: Chaos, last_mean: Array) -> bool:
+    return bool((np.abs(q.mean - last_mean) <= 0.05 * q.std).all())
 
 
 def _whitened(y: Chaos, errors: Array) -> Chaos:

@@ -8,6 +8,8 @@ from hpcuq.arrays import Array
 from hpcuq.inference.result import chance_limit
 
 _PACE, _MOVE = 3.0, 2.0
+KEPT = 0.6  # the share of the likelihood that `forget` leaves
+SETTLING = 6  # the most steps at the full weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,16 @@ def next_weight(
         step *= 0.7
     step = max(step, growth * weight)
     return goal if weight + 1.3 * step >= goal else float(weight + step)
+
+
+def forget(mean: Array, deviations: Array, covariance: Array) -> tuple[Array, Array]:
+    """Give back part of the likelihood: the normals' precision P becomes KEPT P + (1 − KEPT) I.
+
+    It was taken in when the model was less linear. Returns the mean and the deviations, in rows.
+    """
+    variances, axes = np.linalg.eigh(np.atleast_2d(covariance))
+    growth = 1 / (KEPT + (1 - KEPT) * variances)
+    return (mean @ axes * KEPT * growth) @ axes.T, (deviations @ axes * np.sqrt(growth)) @ axes.T
 
 
 def excess(residual: Array) -> float | None:

@@ -40,9 +40,10 @@ class Gaussian:
         shape = whole("the count", count, 0), self.germs
         return self.from_normals(np.random.default_rng(seed).standard_normal(shape))
 
-    def expansion(self) -> chaos.Chaos:
-        unit = chaos.germs(self.germs) if self._factor is None else chaos.gaussian(0, self._factor)
-        return unit * self.std + self.mean
+    def expansion(self, normals: chaos.Chaos | None = None) -> chaos.Chaos:
+        """`from_normals` for a chaos, which by default is the germs themselves."""
+        z = chaos.germs(self.germs) if normals is None else normals
+        return (z if self._factor is None else z @ self._factor) * self.std + self.mean
 
 
 @dataclass(frozen=True, eq=False)
