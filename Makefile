@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet -c constraints.txt
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint bench install clean
+.PHONY: demo test lint docs bench install clean
 
 demo: install
 	$(BIN)/hpcuq demo aortic-wall --out runs/aortic-wall
@@ -19,6 +19,9 @@ lint: .venv/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+docs: .venv/docs
+	$(BIN)/mkdocs build
+
 bench: .venv/bench
 	$(BIN)/python -m bench.$(NAME)
 
@@ -29,7 +32,7 @@ install: .venv/hpcuq
 	$(PIP) --editable '.[mpich,test]'
 	touch $@
 
-.venv/lint .venv/bench: .venv/%: .venv/hpcuq
+.venv/lint .venv/docs .venv/bench: .venv/%: .venv/hpcuq
 	$(PIP) --editable '.[$*]'
 	touch $@
 

@@ -1,23 +1,37 @@
-"""Every Python example in the manual runs, and its own assertions hold."""
+"""The manual's code runs, and prints what the manual says."""
 
+import os
 import re
+import shlex
+import tomllib
 
 import pytest
+from typer.main import get_command
 
-from tests.helpers import ROOT
+from hpcuq import __version__
+from hpcuq.cli import app
+from tests.helpers import BIN, ROOT, launch
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = [
-    pytest.param(code, id=f"{page.name}-{i}")
-    for page in PAGES
-    for i, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-]
+TUTORIAL = ROOT / "docs/tutorial.md"
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-@pytest.mark.parametrize("code", EXAMPLES)
-def test_example(code, tmp_path, monkeypatch, capsys):
+def blocks(page):
+    """The language, the file's name if it has one, and the code."""
+    return re.findall(r'```(\w+)(?: title="(.*?)")?\n(.*?)```', page.read_text(), re.DOTALL)
+
+
+def examples(wanted):
+    return [
+        pytest.param(code, id=f"{page.name}-{i}")
+        for page in PAGES
+        for i, (language, _, code) in enumerate(blocks(page))
+        if language == wanted and page != TUTORIAL
+    ]
+
+
+def run_python(code, capsys):
     """A comment after a print gives the start of what it prints."""
-    monkeypatch.chdir(tmp_path)
     exec(code, {"__name__": "__main__"})
     expected = re.findall(r"^print\(.*\)  # (.*)", code, re.MULTILINE)
     printed = capsys.readouterr().out.splitlines()
@@ -25,7 +39,38 @@ def test_example(code, tmp_path, monkeypatch, capsys):
     assert all(map(str.startswith, printed, expected)), printed
 
 
+@pytest.mark.parametrize("code", examples("python"))
+def test_example(code, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    run_python(code, capsys)
+
+
+def test_the_tutorial_from_top_to_bottom(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for language, name, code in blocks(TUTORIAL):
+        if language == "python":
+            run_python(code, capsys)
+        elif language == "sh":
+            launch("bash", "-ec", code, env={"PATH": f"{BIN}:{os.environ['PATH']}"})
+        else:
+            with (tmp_path / name).open("a") as file:
+                file.write(code)
+    assert "Risk before and after" in (tmp_path / "specimen/report.html").read_text()
+
+
+def test_the_other_pages_commands_and_tables_parse():
+    lines = [line for p in examples("sh") for line in re.findall(r"\bhpcuq (\w.*)", p.values[0])]
+    for name, *arguments in (shlex.split(line, comments=True) for line in lines):
+        get_command(app).commands[name].make_context(name, arguments)
+    assert len(lines) > 15 and all(tomllib.loads(p.values[0]) for p in examples("toml"))
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_version_is_cited_and_in_the_changelog():
+    assert f"\nversion: {__version__}\n" in (ROOT / "CITATION.cff").read_text()
+    assert f"\n## {__version__}\n" in (ROOT / "CHANGELOG.md").read_text()

@@ -1,0 +1,43 @@
+site_name: hpcuq
+site_description: Uncertainty quantification for solids whose material varies at random in space
+site_dir: build/site
+use_directory_urls: false  # so that the pages also open from a disk
+strict: true
+validation:
+  omitted_files: warn
+  anchors: warn
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true, toc_depth: 3 }
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: null
+            filters: ["!^_", "!^model_config$"]
+            merge_init_into_class: true
+            separate_signature: true
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+nav:
+  - Home: index.md
+  - tutorial.md
+  - How to:
+      - Identify a specimen: identify.md
+      - Read a mesh: mesh-files.md
+      - Use other solvers and data: other-solvers.md
+      - Run on a cluster: cluster.md
+      - Repeat the aortic-wall study: aortic-wall.md
+  - Theory: [fields.md, models.md, failure.md, surrogate.md, chaos.md, inference.md]
+  - Reference: [commands.md, study-file.md, run-folder.md]
+  - Python API: [api/study.md, api/fields.md, api/fem.md, api/risk.md, api/chaos.md, api/inference.md]
+  - Benchmarks: [performance.md]
