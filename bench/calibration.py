@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -35,7 +36,7 @@ def main(folder: Path) -> None:
             drawn = np.concatenate([batch["fields/xi"] for batch in batches])
             scores.append((*specimen.score(drawn), found["solves"], bool(found["rejected"])))
             shutil.rmtree(folder / "run")
-            print(name, scores[-1], found["misfit"], found["widening"], flush=True)
+            print(name, scores[-1], found["misfit"], found["widening"], file=sys.stderr, flush=True)
         error, covered, solves, rejected = np.transpose(scores)
         shares = (
             f"{100 * x.mean():.1f} % ({100 * x.min():.0f} to {100 * x.max():.0f})"

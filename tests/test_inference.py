@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from scipy import signal
+from scipy import signal, special, stats
 
 from hpcuq import chaos, inference
 from hpcuq.errors import InputError, RunError
@@ -244,3 +244,20 @@ def test_a_very_precise_value_does_not_hide_the_others(method):
 def test_a_result_that_cannot_be_solved_has_failed():
     with pytest.raises(UpdateFailed, match="cannot be solved"):
         METHODS[0](Problem(Gaussian(0, 1), lambda q: np.where(q > -0.3, q, np.nan), 0, 10))
+
+
+@pytest.mark.parametrize("contrast", [0.1, 0.3, 0.9])
+def test_the_smoother_follows_a_ridge(contrast):
+    """Twelve contrasts are seen through a gain that peaks at one level. Given that, they are normal."""
+
+    def gain(level):
+        return np.exp(-((level - 0.3) ** 2) / 2)
+
+    data, levels = contrast * np.random.default_rng(0).standard_normal(12), np.linspace(-6, 6, 2001)
+    variance = gain(levels) ** 2 + 0.02**2
+    exact = special.softmax(-(levels**2 + data @ data / variance + 12 * np.log(variance)) / 2)
+    problem = Problem(
+        Gaussian(np.zeros(13), 1), lambda q: gain(q[:, :1]) * q[:, 1:], data, 0.02, 4096
+    )
+    found = inference.tempered_smoother(problem, ridges=[lambda q: q[0]]).updated.members[:, 0]
+    assert stats.kstest(found, lambda x: np.interp(x, levels, np.cumsum(exact))).statistic < 0.12

@@ -1,7 +1,7 @@
 """The ensemble methods: one update as a filter, or many as a smoother."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from hpcuq.inference.kalman import analysis, forecast
 from hpcuq.inference.polish import polish
 from hpcuq.inference.problem import Model, Problem
 from hpcuq.inference.result import Result, judged
+from hpcuq.inference.ridge import along_ridge
 from hpcuq.inference.tempering import KEPT, SETTLING, Stage, excess, forget, next_weight
 from hpcuq.inference.variables import Ensemble
 
@@ -48,6 +49,7 @@ def tempered_smoother(
     problem: Problem,
     members: int | None = None,
     *,
+    ridges: Sequence[Callable[[Array], float]] = (),
     widen: bool = False,
     seed: int = 0,
     strict: bool = True,
@@ -57,9 +59,11 @@ def tempered_smoother(
     """Kalman updates of the prior's normals, which raise the likelihood's weight step by step to 1.
 
     Each step first forgets part of what the earlier ones learnt, when the model was less linear, and
-    replaces members that have strayed. Metropolis steps end it. With `widen` it stops early if the
-    model cannot fit the data to within the noise, as if that were larger. `on_step` gets each Stage,
-    from which `resume` goes on. If `strict`, a misfit that is too large raises UpdateFailed.
+    replaces members that have strayed. Metropolis steps end it. `ridges` are functions of the
+    parameters, such as a field's mean, along which it first looks for other explanations of the data.
+    With `widen` it stops early if the model cannot fit the data to within the noise, as if that were
+    larger. `on_step` gets each Stage, from which `resume` goes on. If `strict`, a misfit that is too
+    large raises UpdateFailed.
     """
     prior, model, (start, seed) = problem.prior, Model(problem), _start(problem, members, seed)
 
@@ -88,11 +92,33 @@ def tempered_smoother(
         settled = stage.settled + (arrived := weight in (1, stage.weight))
         done = arrived and (linear or not forgets or settled == SETTLING)
         if done and forgets:
-            state = polish(state, lambda z: ensemble(z).members, model, weight, rng)
+            assert not isinstance(prior, Ensemble)
+            state = _explored(state, prior.from_normals, ridges, model, weight, rng)
+            state = polish(state, prior.from_normals, model, weight, rng)
         stage = Stage(state, weight, stage.steps + 1, model.solves, model.failed, done, settled)
         on_step(stage)
     remedy = "Try more members, or mcmc"
     return judged(ensemble(stage.state), model, remedy, stage.steps, stage.weight).checked(strict)
+
+
+def _explored(
+    normals: Array,
+    to_points: Callable[[Array], Array],
+    ridges: Sequence[Callable[[Array], float]],
+    model: Model,
+    weight: float,
+    rng: np.random.Generator,
+) -> Array:
+    """The members of the first ridge that shows them to be wrong, or else the same ones."""
+
+    def residuals(z: Array) -> Array:
+        return np.sqrt(weight) * model.residuals(to_points(z))
+
+    for ridge in ridges:
+        found = along_ridge(normals, lambda z: ridge(to_points(z[None])[0]), residuals, rng)  # noqa: B023
+        if found is not None:
+            return found
+    return normals
 
 
 def _start(problem: Problem, members: int | None, seed: int) -> tuple[Array, int]:

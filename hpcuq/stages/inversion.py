@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -134,7 +135,8 @@ class Inversion:
             samples = self.settings.members or max(3 * len(basis), 200)
             fitted = inference.chaos_update(problem, basis, samples=samples, **tempering)
             return fitted.updated.sample(self.members, seed), _counts([fitted])
-        guide = inference.tempered_smoother(problem, self.members, **tempering)
+        levels = [partial(self._level, name) for name, f in self.fields.items() if f.size > 1]
+        guide = inference.tempered_smoother(problem, self.members, ridges=levels, **tempering)
         if self.settings.method == "ensemble":
             return guide.updated.members, _counts([guide])
 
@@ -154,6 +156,9 @@ class Inversion:
         in_turn = chained.chains.swapaxes(0, 1).reshape(-1, self.size)[: self.members]
         diagnostics = {"effective_size": chained.effective_size, "r_hat": chained.r_hat}
         return in_turn, _counts([guide, chained]) | diagnostics
+
+    def _level(self, name: str, row: Array) -> float:
+        return float(self.fields[name](self.normals(row)[name]).mean())
 
     def _fit(self, normals: Array) -> tuple[Array, float | None]:
         """The mean residual of every measured value, and the misfit, over the first members."""
