@@ -23,7 +23,9 @@ plugins:
             docstring_style: null
             filters: ["!^_", "!^model_config$"]
             merge_init_into_class: true
+            members_order: source
             separate_signature: true
+            show_attribute_values: false
             show_if_no_docstring: true
             show_root_heading: true
             show_signature_annotations: true

@@ -249,6 +249,16 @@ def test_many_values_do_not_collapse_the_ensemble(tmp_path):
     assert 0.1 < np.sqrt(np.mean(((drawn.mean(axis=0) - xi) / drawn.std(axis=0)) ** 2)) < 2.5
 
 
+def test_errors_that_are_alike_do_not_average_out(tmp_path):
+    study, rng = write(tmp_path, SMALL), np.random.default_rng(0)
+    spots = rng.random((200, 3)) * [2.4, 9.9, 9.9]
+    points = np.repeat(spots, 25, axis=0) + 0.05 * rng.random((5000, 3))
+    *_, (exact,) = truth(load(study), points, noise=0)
+    seen = exact + np.repeat(rng.normal(0, 0.005, spots.shape), 25, axis=0)
+    assert "independent noise" in identify(study, plain(tmp_path, points, seen), tmp_path / "run")
+    assert summary(tmp_path / "run")["identification"]["widening"] == pytest.approx(5, rel=0.25)
+
+
 def test_data_that_the_model_cannot_explain(done, tmp_path):
     study, *_, seen = done
     wrong = seen + np.outer(0.3 * np.sin(POINTS[:, 2]), [0, 1, 0])

@@ -19,6 +19,8 @@ Model = ArrayLike | Callable[[Array], ArrayLike]
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """A regression, with its leave-one-out residuals and their relative `error`."""
+
     chaos: Chaos
     residuals: Array  # (n, *shape): each value less its prediction from the other points
     error: float  # their root mean square over that of the deviations from the mean, all pooled

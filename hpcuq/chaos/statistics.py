@@ -18,6 +18,7 @@ class Sobol(NamedTuple):
 
 
 def sobol(variable: Chaos) -> Sobol:
+    """Each germ's share of the variance: alone, and in all the terms that hold it."""
     squares = variable.full().coefficients[1:] ** 2
     varies = variable.std > 1e-13 * np.abs(variable.mean)  # beyond rounding
     shares = squares * varies / np.maximum(squares.sum(axis=0), 1e-300)

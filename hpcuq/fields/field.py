@@ -21,6 +21,8 @@ def generator(seed: int, name: str, number: int) -> np.random.Generator:
 
 @dataclass(frozen=True, eq=False)
 class RandomField:
+    """A sampler's Gaussian fields, mapped point by point through a marginal."""
+
     sampler: Sampler
     marginal: Marginal = field(default_factory=Normal)
 

@@ -78,6 +78,8 @@ def _require_positive(**parameters: float) -> None:
 
 @dataclass(frozen=True)
 class Normal(Marginal):
+    """mean + std · G."""
+
     mean: float = 0.0
     std: float = 1.0
 

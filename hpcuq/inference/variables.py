@@ -48,6 +48,8 @@ class Gaussian:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
+    """A random vector as equally weighted `members`, (count, size)."""
+
     members: Array  # (count, size)
     normals: Array | None = None  # (count, germs): what the prior maps to the members, if known
 

@@ -33,6 +33,7 @@ class Displacements:
 
 
 def read_displacements(path: Path | str) -> Displacements:
+    """The kind of file is told by its header."""
     path = Path(path)
     with at(path):
         text = read_lines(path, MAX_BYTES)
@@ -75,6 +76,8 @@ def _rows(text: Sequence[str], header: Header) -> Iterator[tuple[int, list[str]]
             raise InputError(f"line {number} has {len(row)} cells, and the header {width}{hint}")
         if all(_UNIT.fullmatch(row[c]) for c in header.measured):
             require_one_unit(number, [row[c] for c in header.measured])
+            continue
+        if number == header.line + 1 and not "".join(row).strip("-"):  # a rule, or no units
             continue
         yield number, row
 

@@ -63,6 +63,8 @@ class Force:
 
 @dataclass(frozen=True, eq=False)
 class Observation:
+    """All that was measured on one specimen."""
+
     components: Sequence[Component]
     forces: Sequence[Force]
 

@@ -16,6 +16,8 @@ Kind = Literal["hex8", "tet10"]
 
 @dataclass(frozen=True)
 class Layer:
+    """One layer of a tube's wall, with `cells` through its thickness."""
+
     name: str
     thickness: float
     cells: int

@@ -9,6 +9,8 @@ from hpcuq.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Lattice:
+    """Points that form a rectangular grid."""
+
     ticks: tuple[Array, ...]  # the coordinates along each axis
     index: Array  # the number of the point at each site
 

@@ -18,6 +18,8 @@ _BATCH = 20_000
 
 @dataclass(frozen=True, eq=False)
 class Located:
+    """Points in a mesh: the element of each, and its shape functions there."""
+
     mesh: Mesh
     elements: Array  # (n,)
     shapes: Array  # (n, nodes of an element): the shape functions at each point

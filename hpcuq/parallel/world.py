@@ -23,6 +23,8 @@ _RANK_VARIABLES = ("PMIX_RANK", "PMI_RANK", "PALS_RANKID")
 
 @dataclass(frozen=True)
 class World:
+    """The threads and ranks that share the work. By default this thread alone."""
+
     threads: int = 1
     rank: int = 0
     size: int = 1

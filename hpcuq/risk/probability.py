@@ -11,6 +11,8 @@ from hpcuq.arrays import Array
 
 @dataclass(frozen=True)
 class Estimate:
+    """A probability with its 95 % interval."""
+
     probability: float
     interval: tuple[float, float]
     method: str

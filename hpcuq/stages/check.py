@@ -32,6 +32,7 @@ Say = Callable[[str], None]
 
 
 def check(study: Path | str, context: Context | None = None, data: Sequence[Path] = ()) -> None:
+    """Describes the study, and any data, on the context's console."""
     context = context or Context()
     workers = sum(context.world.gather(context.world.threads))
     context.world.on_root(lambda: _check(load(study), data, context, workers))

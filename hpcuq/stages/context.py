@@ -21,6 +21,8 @@ class Console:
 
 @dataclass(frozen=True)
 class Context:
+    """By default all allowed cores or ranks, and no messages."""
+
     world: World = field(default_factory=find_world)
     console: Console = field(default_factory=Console)
 

@@ -30,6 +30,7 @@ def predict(
     *,
     level: float = 0.9,
 ) -> None:
+    """Writes the surrogate's mean and bands for the fields in `source` to `target`."""
     folder, source, target, context = Path(folder), Path(source), Path(target), context or Context()
     if not 0 < level < 1:
         raise InputError(f"--level must lie between 0 and 1, such as 0.9, not {level:g}")

@@ -68,6 +68,7 @@ def load_surrogate(run: Run) -> tuple["Surrogate", dict[str, Any]]:
 
 
 def train(folder: Path | str | Run, context: Context | None = None) -> Run:
+    """Trains the surrogate on a run's solves, or goes on from its checkpoint."""
     run, context = folder if isinstance(folder, Run) else open_run(folder), context or Context()
     table, world, say = settings_of(run), context.world, context.console.say
     if world.task and world.task.index:

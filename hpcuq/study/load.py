@@ -21,6 +21,8 @@ from hpcuq.study.study import Study, read_study
 
 @dataclass(frozen=True, eq=False)
 class StudyFile:
+    """A study with its mesh, from which its fields and its solver are built."""
+
     path: Path
     source: str
     study: Study
@@ -72,6 +74,7 @@ class StudyFile:
 
 
 def load(path: Path | str) -> StudyFile:
+    """Reads and checks a study file, and its mesh."""
     path = Path(path)
     with at(path):
         try:

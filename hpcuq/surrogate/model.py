@@ -31,6 +31,8 @@ _ARRAYS = (
 
 @dataclass(frozen=True, eq=False)
 class Surrogate:
+    """Trained particles, from inputs (n, points, inputs) to outputs (n, points, outputs)."""
+
     network: str
     geometry: Geometry
     input_mean: Array  # (inputs,)

@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Team:
+    """The processes and threads that share out the particles."""
+
     device: torch.device
     pool: ThreadPoolExecutor | None = None
     rank: int = 0

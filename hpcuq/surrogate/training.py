@@ -25,6 +25,8 @@ _PATIENCE = 10  # epochs without a gain of 1 % in the validation error
 
 @dataclass(frozen=True)
 class Settings:
+    """As the study file's [surrogate] table."""
+
     network: str = "residual"
     particles: int = 4
     epochs: int = 40  # at most

@@ -56,8 +56,8 @@ def add_fit(
         )
     elif widening > 1.2 or misfit > 1.1 * limit:
         findings.alerts.append(
-            f"{verdict}, and the residuals hold more than noise, such as the error of a coarse mesh. "
-            f"The update took the noise to be {widening:.2g} times as large."
+            f"{verdict}, and the residuals hold more than independent noise, as a coarse mesh or "
+            f"overlapping subsets give. The update took the noise to be {widening:.2g} times as large."
         )
     elif misfit < chance_limit(observation.count, 0.999) / 2:
         findings.alerts.append(
