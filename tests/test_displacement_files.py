@@ -32,6 +32,7 @@ def read(tmp_path, text):
         "sep=;\n# " + SEMICOLONS.replace("\n", ";\n") + "# end\n",
         '"x","y","z","ux","uy","uz"\n"1,5",2,3,"0,25","-0,5",1e-3\n4,5,6,0,"0,125",-2',
         "X [mm],Y [mm],Z [mm],U_x (mm),u y (mm),Uz (mm)\n" + BODY,
+        "x_mm,y_mm,z_mm,ux_mm,uy/mm,uz_mm\n-,-,-,-,-,-\n" + BODY,
         "x,y,z,ux,uy,uz\nmm,mm,mm,mm,mm,mm\n" + BODY,
         "uz,note,z,y,x,uy,ux\n1e-3,a b,3,2,1.5,-0.5,0.25\n-2,,6,5,4,0.125,0\n",
     ],

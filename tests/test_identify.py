@@ -154,6 +154,7 @@ def test_damage_is_mended_and_other_data_are_refused(done, tmp_path):
     assert "other measurements" in identify(
         study, plain(tmp_path, POINTS, seen + 0.01), run, code=2
     )
+    assert "hpcuq identify" in hpcuq("run", study, "--out", run, code=2)
     assert before.keys() == contents(run).keys()
     for path in (run / "record/measurements.h5", *run.glob("samples/posterior-*/ensemble-1.h5")):
         path.write_bytes(path.read_bytes()[:-9])
@@ -233,7 +234,7 @@ steps = [0.5, 1, 1.5]
     assert tested < 0.05 and higher > 0.95  # the stress is 93, and then 145
 
     study = write(tmp_path, text, (f"z = {force}", f"z = {-force}"))
-    assert "cannot explain" in identify(study, first, tmp_path / "sign", "--data", second, code=1)
+    assert "check its sign" in identify(study, first, tmp_path / "sign", "--data", second, code=1)
 
 
 def test_many_values_do_not_collapse_the_ensemble(tmp_path):
@@ -247,6 +248,19 @@ def test_many_values_do_not_collapse_the_ensemble(tmp_path):
     )
     assert found["values"] == 102_000 and found["misfit"] == pytest.approx(1, abs=0.01)
     assert 0.1 < np.sqrt(np.mean(((drawn.mean(axis=0) - xi) / drawn.std(axis=0)) ** 2)) < 2.5
+
+
+def test_a_sampler_with_many_normals_gives_the_same_posterior(tmp_path):
+    text, found = SMALL.replace("members = 128", "members = 400"), []
+    data = plain(tmp_path, POINTS, truth(load(write(tmp_path, text)))[2][0])
+    for sampler in ("dense", "convolution"):
+        study = write(tmp_path, text, ('"karhunen-loeve"\nenergy = 0.95', f'"{sampler}"'))
+        assert "Unknowns: 16 normals" in identify(study, data, tmp_path / sampler)
+        found.append(exported(tmp_path / sampler)["fields/xi"])
+    assert load(study).fields()["xi"].size > 80
+    a, b = found
+    assert np.abs((a.mean(axis=0) - b.mean(axis=0)) / a.std(axis=0)).max() < 0.5
+    assert b.std(axis=0) == pytest.approx(a.std(axis=0), rel=0.3)
 
 
 def test_errors_that_are_alike_do_not_average_out(tmp_path):
@@ -269,6 +283,13 @@ def test_data_that_the_model_cannot_explain(done, tmp_path):
     assert page.index("cannot explain") < page.index("<h2>")
     assert summary(tmp_path / "run")["identification"]["widening"] > 3
     assert "not to be used" in hpcuq("status", tmp_path / "run", code=1)
+    assert "cannot explain" in hpcuq("export", tmp_path / "run", tmp_path / "all.h5", code=1)
+    hpcuq("export", tmp_path / "run", tmp_path / "all.h5", "--prior")
+
+    seen = seen.copy()
+    seen[5, 2] += 0.2
+    message = identify(study, plain(tmp_path, POINTS, seen), tmp_path / "outlier", code=1)
+    assert "worst value is uz on line 7 of data.csv" in message
 
 
 def test_members_that_fail_are_counted(done, tmp_path, monkeypatch):
@@ -288,6 +309,7 @@ def test_members_that_fail_are_counted(done, tmp_path, monkeypatch):
     [
         (1000, 1000, "same units"),
         (0.001, 0.001, "same units"),
+        (0.1, 0.1, "only a corner of the mesh"),
         (1, 1000, "measured displacement is about 1.4"),
         (1, 0.001, "measured displacement is about 0.0014"),
         (1.05, 1, "16 of the 16 points lie off the mesh"),

@@ -15,7 +15,7 @@ from hpcuq.inference.ridge import along_ridge
 from hpcuq.inference.tempering import KEPT, SETTLING, Stage, excess, forget, next_weight
 from hpcuq.inference.variables import Ensemble
 
-_MEMBERS_EACH = 5  # for each normal; with fewer, their covariance is too rough to forget by
+MEMBERS_EACH = 5  # for each normal; with fewer, their covariance is too rough to forget by
 _SLACK = 3  # without forgetting, replacing every stray would leave the ensemble overconfident
 
 
@@ -72,7 +72,7 @@ def tempered_smoother(
             return Ensemble(state)
         return Ensemble(prior.from_normals(state), state)
 
-    forgets = not isinstance(prior, Ensemble) and len(start) >= _MEMBERS_EACH * start.shape[1]
+    forgets = not isinstance(prior, Ensemble) and len(start) >= MEMBERS_EACH * start.shape[1]
     stage = resume or Stage(start)
     model.solves, model.failed = stage.solves, stage.failed
     while not stage.done:

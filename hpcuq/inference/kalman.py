@@ -39,20 +39,23 @@ class Forecast:
 
 
 def forecast(model: Model, points: Array) -> Forecast:
-    """The eigenproblem has the size of the members or of the values, whichever are fewer."""
     rows = model.residuals(points)
     good = model.converged(rows)
-    rows = rows if good.all() else rows[good]
+    return principal(rows if good.all() else rows[good], good)
+
+
+def principal(rows: Array, good: Array) -> Forecast:
+    """Centres `rows` in place. The eigenproblem has the size of their shorter side."""
     mean, count = rows.mean(axis=0), len(rows)
     sums = np.einsum("ij,ij->i", rows, rows)
     rows -= mean
-    squares, vectors = np.linalg.eigh(rows.T @ rows if model.size <= count else rows @ rows.T)
+    squares, vectors = np.linalg.eigh(rows.T @ rows if len(mean) <= count else rows @ rows.T)
     if squares[-1] > 1e11 * count:  # squaring has lost axes that matter
         left, sizes, axes = np.linalg.svd(rows, full_matrices=False)
         return Forecast(good, sums, mean, sizes**2 / (count - 1), left * sizes + axes @ mean)
     kept = squares >= 1e-14 * squares[-1]
     squares, vectors = np.maximum(squares[kept], 1e-300), vectors[:, kept]
-    if model.size <= count:
+    if len(mean) <= count:
         scores = rows @ vectors + mean @ vectors
     else:
         scores = vectors * np.sqrt(squares) + (rows @ mean) @ vectors / np.sqrt(squares)

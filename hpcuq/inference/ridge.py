@@ -17,7 +17,7 @@ Residuals = Callable[[Array], Array]  # normals (n, germs) -> whitened (n, value
 
 _STRIDE, _FARTHEST = 0.25, 5.0  # in standard deviations of the prior
 _DROP = 20.0  # of the log density below its peak, at which the walk ends
-_ITERATIONS = 5
+_ITERATIONS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +45,13 @@ def along_ridge(
     fine = np.linspace(known[0], known[-1], 1000)
     shares = special.softmax(np.interp(fine, known, [s.log_density for s in stations]))
     mean, scale = shares @ fine, max(held.std(), _STRIDE / 2)
-    agrees = abs(mean - held.mean()) < 0.5 * scale and shares @ (fine - mean) ** 2 < 2 * scale**2
+    as_wide = shares @ (fine - mean) ** 2 < 2 * scale**2
     # A walk that broke off where the ensemble still goes on has not seen the whole of it.
     cut_short = any(
         shares[end] > 0.05 * shares.max() and np.mean(sense * (held - fine[end]) > 0) > 0.02
         for end, sense in ((0, -1), (-1, 1))
     )
-    if agrees or cut_short:
+    if (as_wide and abs(mean - held.mean()) < 0.5 * scale) or cut_short:
         return None
     drawn = rng.choice(fine, len(normals), p=shares)
     members = interpolate.make_interp_spline(known, [s.mean for s in stations], k=1)(drawn)
@@ -59,7 +59,10 @@ def along_ridge(
     for number, station in enumerate(stations):
         own = nearest == number
         members[own] += rng.standard_normal((own.sum(), len(station.factor))) @ station.factor
-    return members
+    # Laplace's log density may be off by two or so. A shift that small is a tie.
+    support = np.interp(held.mean(), fine, shares / shares.max(), 0, 0) * np.e**2
+    stay = rng.random(len(normals)) < as_wide * min(support, 1) / 2
+    return np.where(stay[:, None], normals, members)
 
 
 def _walk(normals: Array, direction: Array, residuals: Residuals) -> list[_Station]:

@@ -9,7 +9,7 @@ from hpcuq.errors import InputError
 from hpcuq.measurements.text import SEPARATORS, is_number, split
 
 _HEADER_LINES = 1000  # in which it is looked for
-_UNIT = re.compile(r"\s*[\[(](.*)[\])]$")
+_UNIT = re.compile(r"\s*([\[(].*[\])]|[_/]([mcuµμ]?m|px))$", re.I)
 
 
 def _along_axes(pattern: str) -> tuple[str, ...]:
@@ -126,7 +126,7 @@ def _read(line: int, separator: str, cells: Sequence[str]) -> Header:
 
 
 def require_one_unit(line: int, units: Sequence[str]) -> None:
-    if len(distinct := sorted({unit.strip("[]() ").lower() for unit in units})) > 1:
+    if len(distinct := sorted({unit.strip("[]() _/").lower() for unit in units})) > 1:
         raise InputError(
             f"line {line}: positions and displacements need one unit, not {' and '.join(distinct)}"
         )

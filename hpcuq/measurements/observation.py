@@ -21,6 +21,8 @@ class Component:
     at: Located
     values: Array  # (n,)
     noise: float
+    file: str = ""
+    lines: Array | Sequence[int] = ()  # of each value, in that file
 
     def residuals(self, displacement: Array) -> Array:
         """(n,): measured less predicted over the noise, for a displacement (steps, nodes, 3)."""

@@ -27,7 +27,7 @@ from hpcuq.stages.solve import sample_bytes
 from hpcuq.study import StudyFile, load
 from hpcuq.study.criterion import criterion_of
 
-_STEPS = 40  # typical of a tempered update
+_STEPS = 45  # typical of a tempered update
 Say = Callable[[str], None]
 
 
@@ -132,6 +132,6 @@ def _describe_field(file: StudyFile, name: str, note: str, say: Say) -> None:
         across = lengths[0] / np.atleast_1d(table.model.length)[0] / size
         if across < 2:
             say(
-                f"  Warning: the mesh cannot resolve {name}. It has {across:.2g} elements to a "
+                f"  Warning: the mesh cannot resolve {name}. It has {across:.3g} elements to a "
                 "correlation length, and stress peaks need at least 2"
             )

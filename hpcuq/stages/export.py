@@ -62,6 +62,8 @@ def _export(run: Run, file: Path, context: Context, step: int | None, sample: in
         context.console.say(f"Wrote {file} from {survey.count:,} samples.")
     if survey.missing:
         raise run.incomplete(survey, name)
+    if reason := run.rejection():
+        raise RunError(reason)
 
 
 def _batches(run: Run, survey: Survey, step: int) -> Iterator[dict[str, Array]]:
@@ -90,6 +92,8 @@ def _hdf5(run: Run, survey: Survey, file: Path, step: int) -> None:
         }
     attributes = {"hpcuq": __version__, "partial": bool(survey.missing)}
     attributes["load_factor"] = run.study.loading.steps[step]
+    if run.posterior:
+        attributes |= {"posterior": True, "rejected": bool(run.rejection())}
     write_hdf5(file, fixed, _batches(run, survey, step), survey.count, attributes)
 
 

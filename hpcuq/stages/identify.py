@@ -76,16 +76,17 @@ def prepare(
     """Check the data against the study, and say what they hold."""
     assert file.mesh is not None
     observation = observation_of(file.study, file.mesh, measured)
-    inversion = Inversion(file, simulation, observation)
+    inversion = Inversion(file, simulation, observation, context.world)
     context.world.on_root(inversion.check)
     for each in measured:
         lost = f", and {each.lost:,} lost ones that are left out" if each.lost else ""
         context.console.say(
             f"Data: {each.name} ({each.kind}) has {len(each.positions):,} points{lost}."
         )
+    names = ", ".join(dict.fromkeys(c.name for c in observation.components))
     context.console.say(
-        f"Unknowns: {inversion.size:,} normals of {', '.join(inversion.fields)}, from "
-        f"{observation.count:,} measured values, in ensembles of {inversion.members:,}."
+        f"Unknowns: {inversion.unknowns:,} normals of {', '.join(inversion.fields)}, from "
+        f"{observation.count:,} measured values ({names}), in ensembles of {inversion.members:,}."
     )
     return inversion
 

@@ -12,10 +12,12 @@ from hpcuq import chaos, fem, inference
 from hpcuq.arrays import Array
 from hpcuq.errors import InputError, RunError, at, require_memory
 from hpcuq.fields import generator
-from hpcuq.inference.ensemble import default_members
+from hpcuq.fields.modes import leading_modes
+from hpcuq.inference.ensemble import MEMBERS_EACH, default_members
 from hpcuq.inference.result import CHECKED, misfit_of
 from hpcuq.inference.tempering import Stage
 from hpcuq.measurements import Observation
+from hpcuq.parallel import World
 from hpcuq.solvers.protocol import BuiltIn
 from hpcuq.stages.context import Context
 from hpcuq.stages.simulation import Simulation
@@ -43,7 +45,7 @@ def require_identifiable(file: StudyFile) -> None:
         for name in study.inputs:
             if not study.fields[name].distribution.monotone:
                 raise InputError(
-                    f"fields.{name}.marginal: this construction is even in its Gaussians, so no "
+                    f"fields.{name}.marginal: this construction squares its Gaussians, so no "
                     'update can move them. Use construction = "translation", which keeps the '
                     "marginal; `hpcuq check` shows the correlation length that each gives"
                 )
@@ -57,9 +59,15 @@ def require_identifiable(file: StudyFile) -> None:
 
 
 class Inversion:
-    """Only the fields on which the solution depends are unknowns."""
+    """Only the fields on which the solution depends are unknowns.
 
-    def __init__(self, file: StudyFile, simulation: Simulation, observation: Observation) -> None:
+    If they have too many normals for the members, only their leading `modes` are, and the rest keep
+    their prior. The smoother is not reliable with fewer members.
+    """
+
+    def __init__(
+        self, file: StudyFile, simulation: Simulation, observation: Observation, world: World
+    ) -> None:
         assert isinstance(simulation.solver, BuiltIn)
         self.simulation, self.observation = simulation, observation
         self.solver = simulation.solver.solver.until(observation.steps)
@@ -67,7 +75,13 @@ class Inversion:
         self.fields = {name: simulation.fields[name] for name in file.study.inputs}
         self._ends = np.cumsum([field.size for field in self.fields.values()])
         self.size = int(self._ends[-1])
-        self.members = self.settings.members or default_members(self.size)
+        self.modes, self.unresolved = np.empty((0, self.size)), 0.0
+        most = (self.settings.members or default_members(self.size)) // MEMBERS_EACH
+        if self.size > most:
+            samplers = [field.sampler for field in self.fields.values()]
+            self.modes, self.unresolved = world.on_root(lambda: leading_modes(samplers, most))
+        self.unknowns = len(self.modes) or self.size
+        self.members = self.settings.members or default_members(self.unknowns)
 
     def normals(self, row: Array) -> dict[str, Array]:
         return dict(zip(self.fields, np.split(row, self._ends[:-1]), strict=True))
@@ -98,6 +112,7 @@ class Inversion:
         if "normals" in arrays:
             return arrays["normals"]
         resume = Stage(arrays["state"], **notes["stage"]) if arrays else None
+        modes = arrays.get("modes", self.modes)  # another machine might give them other signs
 
         def seconds() -> float:
             return notes.get("seconds", 0) + time.perf_counter() - start
@@ -105,7 +120,7 @@ class Inversion:
         def keep(stage: Stage) -> None:
             counts = {key: value for key, value in vars(stage).items() if key != "state"}
             about = {"stage": counts, "seconds": seconds()}
-            world.on_root(lambda: file.write({"state": stage.state}, about))
+            world.on_root(lambda: file.write({"state": stage.state, "modes": modes}, about))
             # The weight grows geometrically, and the first one shows how far there is to go.
             first.append(min(stage.weight, 0.5))
             show(
@@ -116,26 +131,44 @@ class Inversion:
         first: list[float] = []
         seed = int(generator(self.simulation.seed, "posterior", file.number).integers(2**31))
         with context.console.progress(label, 100) as show:
-            normals, about = self._infer(context, seed, resume, keep)
+            normals, about = self._infer(context, seed, modes, resume, keep)
+        if len(modes):
+            fine = np.random.default_rng(seed).standard_normal((self.members, self.size))
+            normals = fine + (normals - fine @ modes.T) @ modes
         residuals, fit = world.on_root(lambda: self._fit(normals))
-        about |= {"misfit": fit, "seconds": seconds()}
+        about |= {"misfit": fit, "unresolved": self.unresolved, "seconds": seconds()}
         world.on_root(lambda: file.write({"normals": normals, "residuals": residuals}, about))
         return normals
 
     def _infer(
-        self, context: Context, seed: int, resume: Stage | None, keep: Callable[[Stage], None]
+        self,
+        context: Context,
+        seed: int,
+        modes: Array,
+        resume: Stage | None,
+        keep: Callable[[Stage], None],
     ) -> tuple[Array, dict[str, Any]]:
-        prior, world = inference.Gaussian(np.zeros(self.size), 1), context.world
-        data = np.zeros(self.observation.size)
-        problem = inference.Problem(prior, self.forward, data, 1, self.simulation.batch, world)
+        def full(rows: Array) -> Array:
+            return rows @ modes if len(modes) else rows
+
+        def level(name: str, row: Array) -> float:
+            return float(self.fields[name](self.normals(full(row))[name]).mean())
+
+        size, world = len(modes) or self.size, context.world
+        prior, data = inference.Gaussian(np.zeros(size), 1), np.zeros(self.observation.size)
+        problem = inference.Problem(
+            prior, lambda rows: self.forward(full(rows)), data, 1, self.simulation.batch, world
+        )
         options: dict[str, Any] = {"seed": seed, "strict": False}
         tempering: dict[str, Any] = options | {"widen": True, "resume": resume, "on_step": keep}
         if self.settings.method == "chaos":
-            basis = chaos.total_degree(self.size, self.settings.degree)
+            basis = chaos.total_degree(size, self.settings.degree)
             samples = self.settings.members or max(3 * len(basis), 200)
             fitted = inference.chaos_update(problem, basis, samples=samples, **tempering)
             return fitted.updated.sample(self.members, seed), _counts([fitted])
-        levels = [partial(self._level, name) for name, f in self.fields.items() if f.size > 1]
+        levels = [
+            partial(level, n) for n in sorted(self.fields, key=lambda n: -self.fields[n].size)
+        ]
         guide = inference.tempered_smoother(problem, self.members, ridges=levels, **tempering)
         if self.settings.method == "ensemble":
             return guide.updated.members, _counts([guide])
@@ -153,12 +186,9 @@ class Inversion:
                 **options,
             )
         assert chained.chains is not None
-        in_turn = chained.chains.swapaxes(0, 1).reshape(-1, self.size)[: self.members]
+        in_turn = chained.chains.swapaxes(0, 1).reshape(-1, size)[: self.members]
         diagnostics = {"effective_size": chained.effective_size, "r_hat": chained.r_hat}
         return in_turn, _counts([guide, chained]) | diagnostics
-
-    def _level(self, name: str, row: Array) -> float:
-        return float(self.fields[name](self.normals(row)[name]).mean())
 
     def _fit(self, normals: Array) -> tuple[Array, float | None]:
         """The mean residual of every measured value, and the misfit, over the first members."""

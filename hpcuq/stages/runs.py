@@ -1,10 +1,12 @@
 """Opens run folders, and reads stresses and fields back in the study's terms."""
 
+import json
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -79,6 +81,19 @@ class Run:
             context.console.say(f"Damaged, and left out: {chunk.path}")
         return survey
 
+    def current_summary(self) -> dict[str, Any] | None:
+        """If the report is final, and was made under the present settings."""
+        try:
+            summary = json.loads((self.folder.path / "summary.json").read_bytes())
+        except (OSError, ValueError):
+            return None
+        current = summary.get("study") == self.fingerprint and not summary["partial"]
+        return summary if current and (self.folder.path / "report.html").exists() else None
+
+    def rejection(self) -> str | None:
+        """Why the report says that the posterior must not be used."""
+        return (self.current_summary() or {}).get("identification", {}).get("rejected")
+
     def stored_name(self, measure: str) -> str:
         return f"outputs/{measure if measure in self.study.kept else MEASURES[measure].tensor}"
 
@@ -133,6 +148,14 @@ def existing_folder(file: StudyFile, out: Path) -> RunFolder | None:
             "only samples, [failure], [surrogate], [measurements] and [inference] may change"
         )
     return folder
+
+
+def require_no_specimen(folder: RunFolder | None) -> None:
+    if folder and specimen.data_path(folder).exists():
+        raise InputError(
+            f"{folder.path} holds a specimen's measurements. Go on with `hpcuq identify`, or choose "
+            "another --out"
+        )
 
 
 def _same_mesh(new: Mapping[str, Array], old: Mapping[str, Array]) -> bool:

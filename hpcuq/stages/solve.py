@@ -12,7 +12,14 @@ from hpcuq.errors import InputError, RunError
 from hpcuq.fem.solver import output_shapes
 from hpcuq.parallel import share_out
 from hpcuq.stages.context import Context
-from hpcuq.stages.runs import FIELDS_ONLY, PRIOR, Run, existing_folder, start_folder
+from hpcuq.stages.runs import (
+    FIELDS_ONLY,
+    PRIOR,
+    Run,
+    existing_folder,
+    require_no_specimen,
+    start_folder,
+)
 from hpcuq.stages.simulation import Simulation
 from hpcuq.store import Sample, SampleSet, files
 from hpcuq.store.folder import software
@@ -69,6 +76,8 @@ def fill(
         share = world.task.share(file.study.samples, largest)
 
     folder = world.on_root(lambda: existing_folder(file, out))
+    if simulation is None:  # `identify` brings its own
+        require_no_specimen(folder)
     todo = missing(folder.samples(name), share, context) if folder else share
     if folder and not todo:
         console.say(f"All {ranges.count(share):,} samples are already stored.")

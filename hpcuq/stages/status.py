@@ -1,8 +1,6 @@
 """`hpcuq status`: what is done, missing and failed, and what to run next."""
 
-import json
 from pathlib import Path
-from typing import Any
 
 from hpcuq import ranges
 from hpcuq.stages.context import Context
@@ -49,8 +47,8 @@ def _status(run: Run, context: Context) -> bool:
     elif name == PRIOR and run.study.surrogate:
         say("Surrogate: trained")
 
-    partial, summary = bool(survey.missing or prior.missing), _current_summary(run)
-    rejected = bool(summary and summary.get("identification", {}).get("rejected"))
+    partial, summary = bool(survey.missing or prior.missing), run.current_summary()
+    rejected = run.rejection()
     if partial:
         say(f"Next: {run.command(run.verb_for(name))}")
     elif untrained:
@@ -61,12 +59,3 @@ def _status(run: Run, context: Context) -> bool:
         state = "Complete, but not to be used; see why in" if rejected else "Complete:"
         say(f"{state} {run.folder.path / 'report.html'}")
     return not (partial or untrained or rejected)
-
-
-def _current_summary(run: Run) -> dict[str, Any] | None:
-    try:
-        summary = json.loads((run.folder.path / "summary.json").read_bytes())
-    except (OSError, ValueError):
-        return None
-    current = summary.get("study") == run.fingerprint and not summary["partial"]
-    return summary if current and (run.folder.path / "report.html").exists() else None

@@ -9,6 +9,7 @@ from pathlib import Path
 from hpcuq.errors import InputError
 from hpcuq.parallel import slurm
 from hpcuq.parallel.mpi import srun_plugin
+from hpcuq.stages import specimen
 from hpcuq.stages.context import Context
 from hpcuq.stages.identify import prepare, read_specimen, start_run
 from hpcuq.stages.run import check_stages
@@ -44,8 +45,9 @@ def submit(
     file.fields()
     if file.study.material:
         file.assembly()
-    existing_folder(file, out)
-    if measured := read_specimen(file, data, out) if data else []:
+    folder = existing_folder(file, out)
+    identifies = data or (folder and specimen.data_path(folder).exists())
+    if measured := read_specimen(file, data, out) if identifies else []:
         prepare(file, measured, Simulation(file, True, out), context)
 
     # The jobs read the folder's copy of the study, so the original may be edited while they wait.

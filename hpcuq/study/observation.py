@@ -68,6 +68,7 @@ def _components(
         raise InputError(
             f"a {file.kind} export is in the camera's coordinates, so the study needs "
             'measurements.camera, such as { scale = 1, axes = ["y", "z", "x"], offset = [0, 0, 0] }'
+            ". A file in the mesh's coordinates has the header x,y,z,ux,uy,uz"
         )
     if camera is None and count == 2:
         raise InputError("the column 'z' is missing; add it, or give measurements.camera two axes")
@@ -94,6 +95,8 @@ def _components(
     # Measured positions are no better than measured displacements, and surfaces are faceted.
     tolerance = table.tolerance or max(min(5 * noise.max(), mesh.thickness), 0.05 * mesh.thickness)
     elements, shapes = _locate(mesh, points, file.lines, tolerance)
+    if camera is None:
+        _require_plain_units(mesh, points, tolerance)
     for step in np.unique(steps):
         for i, direction in enumerate(directions):
             if (rows := (steps == step) & ~np.isnan(file.values[:, i])).any():
@@ -103,7 +106,16 @@ def _components(
                     file.values[rows, i],
                 )
                 sigma = float(noise[i % len(noise)])
-                yield Component(name, int(step), direction, at_points, scale * values, sigma)
+                yield Component(
+                    name,
+                    int(step),
+                    direction,
+                    at_points,
+                    scale * values,
+                    sigma,
+                    file.name,
+                    file.lines[rows],
+                )
 
 
 def _locate(mesh: Mesh, points: Array, lines: Array, tolerance: float) -> tuple[Array, Array]:
@@ -126,6 +138,18 @@ def _locate(mesh: Mesh, points: Array, lines: Array, tolerance: float) -> tuple[
             "positions are undeformed"
         )
     return elements, mesh.element.shape(local)
+
+
+def _require_plain_units(mesh: Mesh, points: Array, tolerance: float) -> None:
+    """Data in centimetres or inches would fit into a corner of a mesh in millimetres."""
+    for factor in (10, 25.4, 100) if len(points) > 2 else ():
+        trial = factor * points[:: 1 + len(points) // 200]
+        small = np.linalg.norm(np.ptp(trial, axis=0)) < 1.1 * mesh.diameter
+        if small and (nearest_places(mesh, trial, tolerance)[2] <= tolerance).all():
+            raise InputError(
+                f"the points fill only a corner of the mesh, and would still lie on it {factor} "
+                f"times as far out. {_UNITS}; state it even if it is 1"
+            )
 
 
 def _force(study: Study, force: MeasuredForce, measured_steps: set[int]) -> Force:

@@ -16,8 +16,8 @@ from hpcuq.stages.runs import Run
 
 _TOLERATED = 1.5  # a noise is seldom known better than to this factor
 _CAUSES = (
-    "Check the noise, the camera's axes and offset, the load, the supports and the material; or the "
-    "prior cannot form this specimen, or the update needs more members."
+    "The cause may be outliers, the noise, the camera's axes or offset, the load, the supports, the "
+    "material, or a prior that cannot form this specimen."
 )
 
 
@@ -40,23 +40,22 @@ def add_fit(
     limit = chance_limit(observation.count, 1e-3)
     verdict = f"The misfit is {misfit or 0:.3g} times the stated noise"
 
+    missed = " ".join(
+        f"The {f.name} is {f.value:.5g}, and the model gives {f.value - r * f.noise:.5g}: check its "
+        "sign and noise, and that the prior leaves the stiffness free."
+        for f, r in forces
+        if abs(r) > _TOLERATED * chance_limit(1, 1e-3)
+    )
     if misfit is None:
         findings.fail("The model cannot explain the data: most posterior samples do not converge.")
-    elif misfit > _TOLERATED * limit:
+    elif misfit > _TOLERATED * limit or missed:
         findings.fail(
-            f"The model cannot explain the data. {verdict}, and chance explains {limit:.3g}. Do not "
-            f"use the results below. {_CAUSES}"
-        )
-    elif missed := [(f, r) for f, r in forces if abs(r) > _TOLERATED * chance_limit(1, 1e-3)]:
-        force, residual = missed[0]
-        findings.fail(
-            f"The model cannot explain the data. The {force.name} is {force.value:.5g}, and the "
-            f"model gives {force.value - residual * force.noise:.5g}. Do not use the results below. "
-            "Check its sign and noise, and that the prior leaves the stiffness free."
+            f"The model cannot explain the data, so do not use the results below. {verdict}, and "
+            f"chance explains {limit:.3g}. {missed or _worst(observation, residuals)} {_CAUSES}"
         )
     elif widening > 1.2 or misfit > 1.1 * limit:
         findings.alerts.append(
-            f"{verdict}, and the residuals hold more than independent noise, as a coarse mesh or "
+            f"{verdict}. The residuals hold more than independent noise, as a coarse mesh or "
             f"overlapping subsets give. The update took the noise to be {widening:.2g} times as large."
         )
     elif misfit < chance_limit(observation.count, 0.999) / 2:
@@ -66,13 +65,23 @@ def add_fit(
         )
     else:
         findings.headlines.append(f"{verdict}, which fits.")
+    if (unresolved := max(notes["unresolved"] for notes in ensembles)) > 1e-3:
+        findings.alerts.append(
+            f"{100 * unresolved:.2g} % of a field's variance lies in details that keep their prior, "
+            "and add to the misfit. Raise inference.members to infer more of them."
+        )
     if failed:
         findings.alerts.append(
             f"{failed:,} of the update's {solves:,} solves did not converge. The specimen carried "
             "that load, so they were replaced; see whether the prior reaches too far."
         )
     summary = findings.summary["identification"]
-    summary |= {"misfit": misfit, "misfit_limit": limit, "widening": widening}
+    summary |= {
+        "misfit": misfit,
+        "misfit_limit": limit,
+        "widening": widening,
+        "unresolved": unresolved,
+    }
     summary |= {"solves": solves, "failed_solves": failed}
     summary |= {"values": observation.count, "lost": sum(file.lost for file in run.data)}
     summary["points"] = sum(len(file.positions) for file in run.data)
@@ -111,9 +120,21 @@ def _load(run: Run, step: int) -> str:
     return f"{run.study.loading.steps[step]:g}"
 
 
-def _displacements(run: Run, observation: Observation, residuals: Array, view: View) -> list[Item]:
+def _parts(observation: Observation, residuals: Array) -> list[tuple[Component, Array]]:
     ends = np.cumsum([len(c.values) for c in observation.components])
-    parts = list(zip(observation.components, np.split(residuals, ends), strict=False))
+    return list(zip(observation.components, np.split(residuals, ends), strict=False))
+
+
+def _worst(observation: Observation, residuals: Array) -> str:
+    component, own = max(_parts(observation, np.abs(residuals)), key=lambda part: part[1].max())
+    return (
+        f"The worst value is {component.name} on line {component.lines[int(own.argmax())]} of "
+        f"{component.file}, off by {own.max():,.0f} times the noise."
+    )
+
+
+def _displacements(run: Run, observation: Observation, residuals: Array, view: View) -> list[Item]:
+    parts = _parts(observation, residuals)
     files = [(f.name, f.kind, f"{len(f.positions):,}", f"{f.lost:,}") for f in run.data]
     rows = [
         (

@@ -131,9 +131,11 @@ def _risk(
         caption = "The largest value in each sample." + " Rupture is a ratio above 1." * column
         items.append(Picture.of(charts.densities(groups, quantity), caption))
     items.append(
-        "The intervals cover the error of sampling, and not that of the model or of the update. "
+        "The risk rests on the displacements alone, and not on whether the specimen survived. The "
+        "intervals cover the error of sampling, and not that of the model or of the update. "
         + (
-            "For the risk at a higher load than was tested, add its factor to loading.steps."
+            "For the risk at a higher load than was tested, add its factor to loading.steps, in "
+            "a new run."
             if tested == len(factors) - 1
             else "The sections on rupture and stress below are the posterior's, over all load steps."
         )
@@ -149,6 +151,7 @@ def _fields(
         old, new, single = before.fields[name], after.fields[name], name in before.numbers
         weights = None if single else run.mesh.quadrature_weights
         left = new.std / np.maximum(old.std, 1e-300)
+        silent = (left > _SILENT) & (np.abs(new.mean - old.mean) < 0.5 * old.std)
         numbers = {
             key: float(np.average(values, weights=weights))
             for key, values in (
@@ -156,7 +159,7 @@ def _fields(
                 ("prior_std", old.std),
                 ("mean", new.mean),
                 ("std", new.std),
-                ("uninformed_volume", (left > _SILENT) | (name not in run.study.inputs)),
+                ("uninformed_volume", silent | (name not in run.study.inputs)),
             )
         }
         summary["fields"][name] = numbers
@@ -173,7 +176,7 @@ def _fields(
                 Map("posterior mean", new.mean, scale="mean"),
                 Map(
                     "share of the spread that is left",
-                    np.where(left > _SILENT, np.nan, left),
+                    np.where(silent, np.nan, left),
                     "magma_r",
                 ),
                 Map("prior standard deviation", old.std, "cividis", "std"),
@@ -181,7 +184,8 @@ def _fields(
             ]
             caption = (
                 f"Averaged {view.note}. The third map is the posterior's standard deviation over the "
-                f"prior's. It is grey above {_SILENT}, where the data say next to nothing."
+                f"prior's. It is grey where the data say next to nothing: above {_SILENT}, with much "
+                "the same mean."
             )
             items.append(Picture.of(maps(view, pictures, 3), caption))
     header = "Field, over the volume", "Prior", "Posterior", "Volume on which the data say nothing"

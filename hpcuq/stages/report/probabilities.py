@@ -24,7 +24,8 @@ def probabilities(
         rest = [e for e in (plain, *others) if e is not best]
         entries.append(asdict(best) | ({"others": list(map(asdict, rest))} if rest else {}))
         rows += [(event, *cells(best)), *(("for comparison", *cells(e)) for e in rest)]
-        findings.headlines.append("P({}): {}, 95 % interval {} ({})".format(event, *cells(best)))
+        line = "P({}): {}, 95 % interval {} ({})".format(event, *cells(best))
+        findings.headlines.append(f"After, over all load steps, {line}" if run.posterior else line)
         if best is not plain and best.method != "upper-bound":
             p, (low, high) = best.probability, best.interval
             findings.equivalent_samples = max(
