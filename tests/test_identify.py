@@ -256,6 +256,7 @@ def test_a_sampler_with_many_normals_gives_the_same_posterior(tmp_path):
     for sampler in ("dense", "convolution"):
         study = write(tmp_path, text, ('"karhunen-loeve"\nenergy = 0.95', f'"{sampler}"'))
         assert "Unknowns: 16 normals" in identify(study, data, tmp_path / sampler)
+        assert summary(tmp_path / sampler)["identification"]["widening"] == 1
         found.append(exported(tmp_path / sampler)["fields/xi"])
     assert load(study).fields()["xi"].size > 80
     a, b = found

@@ -83,8 +83,8 @@ def tempered_smoother(
         found = forecast(model, ensemble(state).members)
         strays = found.strays(held, 1 if forgets else _SLACK)
         linear = bool(strays.mean() <= 0.01)
-        square = excess(found.residual) if widen else None
         offsets = found.scores.mean(axis=0)
+        square = excess(found.residual, found.variances, offsets, stage.weight) if widen else None
         weight = next_weight(stage.weight, found.variances, offsets, square, 1 if linear else 0.5)
         rng = np.random.default_rng([seed, stage.steps + 1])
         if weight > held:

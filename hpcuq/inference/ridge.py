@@ -51,7 +51,7 @@ def along_ridge(
         shares[end] > 0.05 * shares.max() and np.mean(sense * (held - fine[end]) > 0) > 0.02
         for end, sense in ((0, -1), (-1, 1))
     )
-    if (as_wide and abs(mean - held.mean()) < 0.5 * scale) or cut_short:
+    if (as_wide and abs(mean - held.mean()) < 0.75 * scale) or cut_short:
         return None
     drawn = rng.choice(fine, len(normals), p=shares)
     members = interpolate.make_interp_spline(known, [s.mean for s in stations], k=1)(drawn)

@@ -64,8 +64,9 @@ def chaos_update(
         weight = 1.0
         if tempered:
             _, stds, axes = np.linalg.svd(fit.chaos.matrix[1:], full_matrices=False)
-            square = excess(fit.chaos.mean) if widen else None
-            weight = next_weight(stage.weight, stds**2, axes @ fit.chaos.mean, square)
+            along = stds**2, axes @ fit.chaos.mean
+            square = excess(fit.chaos.mean, *along, stage.weight) if widen else None
+            weight = next_weight(stage.weight, *along, square)
             if weight == held:
                 break
         share, zero = np.sqrt(weight - held), np.zeros(model.size)

@@ -59,7 +59,12 @@ def forget(mean: Array, deviations: Array, covariance: Array) -> tuple[Array, Ar
     return (mean @ axes * KEPT * growth) @ axes.T, (deviations @ axes * np.sqrt(growth)) @ axes.T
 
 
-def excess(residual: Array) -> float | None:
-    """The mean square of a whitened residual, if it is more than the noise explains."""
-    square = float(np.mean(residual**2))
+def excess(residual: Array, variances: Array, offsets: Array, weight: float) -> float | None:
+    """The mean square of a whitened residual, if it is more than the noise explains.
+
+    What four times the weight would remove is left out, or an update that is merely unfinished would
+    pass for a model that is wrong. The other arguments are those of `next_weight`.
+    """
+    removed = offsets**2 @ (1 - (1 + 3 * weight * variances) ** -2)
+    square = float(residual @ residual - removed) / len(residual)
     return square if square > chance_limit(len(residual), 1e-3) ** 2 else None
