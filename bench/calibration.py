@@ -36,7 +36,9 @@ def main(folder: Path) -> None:
             drawn = np.concatenate([batch["fields/xi"] for batch in batches])
             scores.append((*specimen.score(drawn), found["solves"], bool(found["rejected"])))
             shutil.rmtree(folder / "run")
-            print(name, scores[-1], found["misfit"], found["widening"], file=sys.stderr, flush=True)
+            print(
+                f"{name}: error {scores[-1][0]:.2f}, covered {scores[-1][1]:.2f}", file=sys.stderr
+            )
         error, covered, solves, rejected = np.transpose(scores)
         shares = (
             f"{100 * x.mean():.1f} % ({100 * x.min():.0f} to {100 * x.max():.0f})"

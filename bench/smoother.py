@@ -20,11 +20,15 @@ TRUTHS = 8
 Forward = Callable[[Array], Array]
 
 
-def ours(members: int, forward: Forward, data: Array, size: int) -> Array:
+def ours(
+    members: int, level: Callable[[Array], float], forward: Forward, data: Array, size: int
+) -> Array:
     problem = inference.Problem(
         inference.Gaussian(np.zeros(size), 1), forward, data, NOISE, members
     )
-    return inference.tempered_smoother(problem, members, strict=False).updated.members
+    return inference.tempered_smoother(
+        problem, members, ridges=[level], strict=False
+    ).updated.members
 
 
 def peer(members: int, steps: int, forward: Forward, data: Array, size: int) -> Array:
@@ -50,7 +54,9 @@ def main(file: StudyFile) -> None:
         counts.append(len(rows))
         return np.concatenate(world.map_threads(batch, np.array_split(rows, 1 + len(rows) // 25)))
 
-    methods = {f"hpcuq, {n:,} members": partial(ours, n) for n in (150, 350, 1000)}
+    methods = {
+        f"hpcuq, {n:,} members": partial(ours, n, lambda z: xi(z).mean()) for n in (150, 350, 1000)
+    }
     methods |= {
         f"ES-MDA, {n:,} members × {steps} steps": partial(peer, n, steps)
         for n, steps in ((300, 10), (1000, 10), (2000, 15))
