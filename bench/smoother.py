@@ -32,7 +32,7 @@ def ours(
 
 
 def peer(members: int, steps: int, forward: Forward, data: Array, size: int) -> Array:
-    """With geometrically rising weights and next to no truncation, which suit it best here."""
+    """With geometrically rising weights and no truncation, which cover the truth best here."""
     smoother = ESMDA(np.full(len(data), NOISE**2), data, np.geomspace(1e4, 1, steps), seed=1)
     normals = np.random.default_rng(1).standard_normal((size, members))
     for _ in range(steps):

@@ -251,14 +251,14 @@ def test_many_values_do_not_collapse_the_ensemble(tmp_path):
 
 
 def test_a_sampler_with_many_normals_gives_the_same_posterior(tmp_path):
-    text, found = SMALL.replace("members = 128", "members = 400"), []
+    text, found = SMALL.replace("= 128", "= 800").replace("= 200", "= 800"), []
     data = plain(tmp_path, POINTS, truth(load(write(tmp_path, text)))[2][0])
     for sampler in ("dense", "convolution"):
         study = write(tmp_path, text, ('"karhunen-loeve"\nenergy = 0.95', f'"{sampler}"'))
         assert "Unknowns: 16 normals" in identify(study, data, tmp_path / sampler)
         assert summary(tmp_path / sampler)["identification"]["widening"] == 1
         found.append(exported(tmp_path / sampler)["fields/xi"])
-    assert load(study).fields()["xi"].size > 80
+    assert load(study).fields()["xi"].size > 800 / 5
     a, b = found
     assert np.abs((a.mean(axis=0) - b.mean(axis=0)) / a.std(axis=0)).max() < 0.5
     assert b.std(axis=0) == pytest.approx(a.std(axis=0), rel=0.3)

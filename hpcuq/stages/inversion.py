@@ -148,17 +148,18 @@ class Inversion:
         resume: Stage | None,
         keep: Callable[[Stage], None],
     ) -> tuple[Array, dict[str, Any]]:
-        def full(rows: Array) -> Array:
-            return rows @ modes if len(modes) else rows
+        def full(row: Array) -> Array:
+            return row @ modes if len(modes) else row
+
+        def forward(rows: Array) -> Array:
+            return self.forward(np.array([full(row) for row in rows]))  # the same bits in any batch
 
         def level(name: str, row: Array) -> float:
             return float(self.fields[name](self.normals(full(row))[name]).mean())
 
         size, world = len(modes) or self.size, context.world
         prior, data = inference.Gaussian(np.zeros(size), 1), np.zeros(self.observation.size)
-        problem = inference.Problem(
-            prior, lambda rows: self.forward(full(rows)), data, 1, self.simulation.batch, world
-        )
+        problem = inference.Problem(prior, forward, data, 1, self.simulation.batch, world)
         options: dict[str, Any] = {"seed": seed, "strict": False}
         tempering: dict[str, Any] = options | {"widen": True, "resume": resume, "on_step": keep}
         if self.settings.method == "chaos":
