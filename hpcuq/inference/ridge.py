@@ -46,12 +46,13 @@ def along_ridge(
     shares = special.softmax(np.interp(fine, known, [s.log_density for s in stations]))
     mean, scale = shares @ fine, max(held.std(), _STRIDE / 2)
     as_wide = shares @ (fine - mean) ** 2 < 2 * scale**2
-    # A walk that broke off where the ensemble still goes on has not seen the whole of it.
+    # A walk that broke off where the ensemble still goes on cannot overrule it, only add to it.
     cut_short = any(
         shares[end] > 0.05 * shares.max() and np.mean(sense * (held - fine[end]) > 0) > 0.02
         for end, sense in ((0, -1), (-1, 1))
     )
-    if (as_wide and abs(mean - held.mean()) < 0.75 * scale) or cut_short:
+    missed = shares[np.abs(fine - held.mean()) > 2.5 * scale].sum()
+    if missed < 0.3 if cut_short else as_wide and abs(mean - held.mean()) < 0.75 * scale:
         return None
     drawn = rng.choice(fine, len(normals), p=shares)
     members = interpolate.make_interp_spline(known, [s.mean for s in stations], k=1)(drawn)
@@ -61,7 +62,7 @@ def along_ridge(
         members[own] += rng.standard_normal((own.sum(), len(station.factor))) @ station.factor
     # Laplace's log density may be off by two or so. A shift that small is a tie.
     support = np.interp(held.mean(), fine, shares / shares.max(), 0, 0) * np.e**2
-    stay = rng.random(len(normals)) < as_wide * min(support, 1) / 2
+    stay = rng.random(len(normals)) < (1 if cut_short else as_wide * min(support, 1)) / 2
     return np.where(stay[:, None], normals, members)
 
 
