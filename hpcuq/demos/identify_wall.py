@@ -1,7 +1,8 @@
 """Makes up a specimen with a lesion, measures it, and hands the data to `hpcuq identify`.
 
 The specimen is solved on a finer mesh than the study's, and its lesion is no draw from the prior, so
-the update gets none of the help that synthetic data often give.
+the update gets none of the help that synthetic data often give. It just survives the test, and would
+tear at the higher load.
 """
 
 from dataclasses import replace
@@ -18,7 +19,7 @@ from hpcuq.stages.runs import open_run
 from hpcuq.store import files
 from hpcuq.study import load
 
-CENTRE, RADIUS, HEALTHY, WORST, MU = (15.0, 10.0), 6.0, 0.15, 0.75, 63.0
+CENTRE, RADIUS, HEALTHY, WORST, MU = (15.0, 10.0), 8.0, 0.15, 0.75, 63.0
 
 
 def measure(path: Path) -> None:
