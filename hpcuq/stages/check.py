@@ -63,7 +63,7 @@ def _check(file: StudyFile, data: Sequence[Path], context: Context, workers: int
     size = study.samples * sample_bytes(file, study.solves)
     say(
         f"All {study.samples:,} samples: about {duration(setup + study.samples * each / workers)} "
-        f"on {workers} cores, and {size / 1e9:.2g} GB of disk"
+        f"on {workers} core{'s' * (workers > 1)}, and {size / 1e9:.2g} GB of disk"
     )
     if data:
         require_identifiable(file)

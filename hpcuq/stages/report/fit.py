@@ -38,7 +38,7 @@ def add_fit(
         zip(observation.forces, residuals[::-1][: len(observation.forces)][::-1], strict=True)
     )
     limit = chance_limit(observation.count, 1e-3)
-    verdict = f"The misfit is {misfit or 0:.3g} times the stated noise"
+    verdict = f"The misfit is {misfit or 0:,.2f} times the stated noise"
 
     missed = " ".join(
         f"The {f.name} is {f.value:.5g}, and the model gives {f.value - r * f.noise:.5g}: check its "
