@@ -66,7 +66,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=8192, help="of Saltelli's scheme")
     parser.add_argument("--samples", type=int, default=500)
-    parser.add_argument("--repeats", type=int, default=8)
+    parser.add_argument("--repeats", type=int, default=20)
     options, rng = parser.parse_args(), np.random.default_rng(0)
 
     start, model = time.process_time(), hpcuq.Model(study(0, 1))

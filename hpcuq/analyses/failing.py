@@ -9,6 +9,7 @@ from hpcuq.analyses.mesh_error import Corrected
 from hpcuq.analyses.weighted import Weighted
 from hpcuq.arrays import Array
 from hpcuq.model import Event, Model
+from hpcuq.risk.shares import effective_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,8 @@ class Failing:
     clusters: Array  # (n,), integers. Samples of different clusters are independent
     normals: Callable[[int], Array]  # of a row, (size,); threads call it at once
     key: str  # names their origin
+    peaks: Array | None = None  # (n,), if they are known; NaN where the solve failed
+    numbers: Array | None = None  # (n,), if they are plain samples
 
 
 def failing_among(model: Model, corrected: Corrected) -> Failing | None:
@@ -32,14 +35,22 @@ def failing_among(model: Model, corrected: Corrected) -> Failing | None:
     peaks, limit = corrected.peaks.values[:, :, event.quantity], event.limit
     if corrected.error:
         limit = corrected.error.corrections[worst_step(peaks)][event.quantity].border(limit)
-    chosen = numbers[~(peaks.max(axis=1) <= limit)]
-    weights = np.full(len(chosen), 1 / len(numbers))
-    error = float(np.sqrt(max(1 - weights.sum(), 0) / max(len(chosen), 1)))
+    fails = ~(peaks.max(axis=1) <= limit)
+    weights = np.full(fails.sum(), 1 / len(numbers))
+    return drawn(model, event, limit, numbers[fails], peaks[fails].max(axis=1), weights)
+
+
+def drawn(
+    model: Model, event: Event, limit: float, numbers: Array, peaks: Array, weights: Array
+) -> Failing:
+    """Independent draws from the study's own distribution, by their numbers."""
+    error = float(np.sqrt(max(1 - weights.sum(), 0) / max(effective_count(weights), 1)))
 
     def normals(row: int) -> Array:
-        return model.normals(int(chosen[row]))
+        return model.normals(int(numbers[row]))
 
-    return Failing(event, limit, weights, error, np.arange(len(chosen)), normals, "plain")
+    clusters = np.arange(len(numbers))
+    return Failing(event, limit, weights, error, clusters, normals, "plain", peaks, numbers)
 
 
 def failing_of(found: Weighted) -> Failing:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcuq.analyses.additive import FITTED, SITES
+from hpcuq.analyses.variations import DONORS
 from hpcuq.fem.solver import output_shapes
 from hpcuq.memory import Memory
 from hpcuq.mesh import Mesh
@@ -209,11 +210,12 @@ def sensitivity(model: Model, normals: int, threads: int) -> list[Need]:
         return []
     varying, count = len(study.fields) - len(study.random_numbers), len(study.fields)
     fitting = 8.0 * min(FITTED, study.samples) * SITES * (5 + 13 * min(varying, len(study.inputs)))
-    maps = 12.0 * varying * mesh.element_count * study.sensitivity_budget / 3
+    maps = 18.0 * varying * mesh.element_count * study.sensitivity_budget / 3
     # A thread holds a sample under each swap and nudge, their solutions, and many draws' terms.
-    each = 16.0 * normals + 8 * count * sample_bytes(model.file, True) + 3500.0 * count * SITES
+    each = 16.0 * normals + 8 * count * sample_bytes(model.file, True) + 2500.0 * count * SITES
     each += 24.0 * varying * mesh.element_count * SENSITIVITY_ROWS
-    size = solver(study, mesh, threads) + threads * each + max(fitting, maps)
+    donors = 2 * 4.0 * DONORS * count * SITES
+    size = solver(study, mesh, threads) + threads * each + max(fitting, maps + donors)
     remedy = "lower sensitivity.budget" + ", or use fewer --threads" * (threads > 1)
     return [Need(size, "the sensitivity", remedy, reserved=threads * _THREAD_ADDRESSES)]
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from hpcuq.analyses.sensitivity import OfFailure, Sensitivity
+from hpcuq.analyses.failure_sensitivity import OfFailure
+from hpcuq.analyses.sensitivity import Sensitivity
 from hpcuq.risk.shares import Shares
 from hpcuq.study import Study
 

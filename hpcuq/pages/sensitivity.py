@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hpcuq.analyses.failure_sensitivity import OfFailure
 from hpcuq.analyses.nudges import Parameter
 from hpcuq.analyses.results import Results
-from hpcuq.analyses.sensitivity import OfFailure, Sensitivity
+from hpcuq.analyses.sensitivity import Sensitivity
 from hpcuq.arrays import Array
 from hpcuq.figures.labels import LENGTH
 from hpcuq.figures.maps import Map, maps

@@ -87,24 +87,20 @@ def independent_count(weights: Array, clusters: Array) -> float:
 
 
 def failure_shares(
-    weights: Array, clusters: Array, hits: Array, checked: Array, errors: Array
+    weights: Array, clusters: Array, chances: Array, donors: int, checks: Array
 ) -> Shares:
     """Of the failure's indicator, from failing samples whose `weights` sum to its probability P.
 
-    `hits`, (samples, 2 groups, draws), says whether the approximation still fails when all groups
-    but one are drawn again, and then when only that one is. All samples share those draws. With the
-    chance r of that, first = (r − P)/(1 − P) and total = (1 − r)/(1 − P). The first samples, with
-    the weights `checked`, give the `errors`, (samples, 2 groups): true less approximate verdicts.
-    Samples with the same number in `clusters` may depend on each other.
+    `chances`, (samples, 2 groups), are unbiased for how often each still fails when all groups but
+    one are drawn again, and then when only that one is. With their mean r, first = (r − P)/(1 − P)
+    and total = (1 − r)/(1 − P). All samples share so many `donors` of those draws, and each column
+    rests on so many true `checks`. Samples with the same number in `clusters` may depend on each other.
     """
-    chance, variance = _weighted(weights, clusters, hits.mean(axis=2))
-    by_draw = np.tensordot(weights / weights.sum(), hits, 1)
-    correction, unsure = _weighted(checked, clusters, errors)
-    count, safe = effective_count(checked), 1 - weights.sum()
+    (chance, variance), safe = _weighted(weights, clusters, chances), 1 - weights.sum()
     # The last term allows for the wrong verdicts that so few checks may have missed.
-    variance += by_draw.var(axis=1, ddof=1) / hits.shape[2] + unsure + 2 / count**2
-    found = (1 - chance - correction) / safe
-    quantile = special.stdtrit(independent_count(checked, clusters) - 1, 0.975)
+    variance += (chance * (1 - chance)).clip(min=0) / donors + 2 / checks**2
+    found = (1 - chance) / safe
+    quantile = special.stdtrit(np.minimum(independent_count(weights, clusters), checks) - 1, 0.975)
     half = quantile * np.sqrt(variance + found**2 * (weights @ weights))
     found[: len(found) // 2] = 1 - found[: len(found) // 2]
     return _bounded(found + np.outer([0, -1, 1], half / safe))
@@ -124,9 +120,9 @@ def log_derivatives(
     """(3, parameters): d ln P/dθ = (density of y at the limit)/P · E[dy/dθ | y at the limit].
 
     `excess` is y less the limit, and `slopes`, (samples, parameters), is the approximate dy/dθ. The
-    rest is as in `failure_shares`, and NaN is unknown. The density comes from a secant of
-    Φ⁻¹(P(y > t)), which is exact for a normal y, and the mean from a line in y. The intervals are
-    those of a Bayesian bootstrap of the clusters.
+    first samples, with the weights `checked`, give its `errors`, and NaN is unknown. The density comes
+    from a secant of Φ⁻¹(P(y > t)), which is exact for a normal y, and the mean from a line in y. The
+    intervals are those of a Bayesian bootstrap of the clusters.
     """
     rng, order = np.random.default_rng(0), np.argsort(excess, kind="stable")
     count = min(effective_count(checked), effective_count(weights))
