@@ -183,6 +183,7 @@ PROBLEMS: dict[str, tuple[Problem, *tuple[str, ...]]] = {
     "Plane": (planes(1000, [6], [1]), "gradient"),
     "Three planes": (planes(1000, [4.8, 4.7, 4.6], [1, 3, 10]), "blind"),
     "Paraboloid": (paraboloid(1000, -5.5, -0.01), "none"),
+    "Katafygiotis and Zuev": (paraboloid(1000, -20.27, -0.025), "none"),
 }
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import integrate, special, stats
 
 import hpcuq
 from hpcuq.analyses.refinement import Refiner
@@ -13,10 +13,57 @@ from tests.helpers import chunks
 from tests.test_rare_events import SOLVER, assert_holds, bar, normal
 
 
-def test_plain_samples_that_do_not_converge_are_not_lost_in_the_tail(tmp_path):
-    """Where q r passes 3, which has a probability of 0.0098 and no slope, the cube is crushed."""
-    study = bar(rare={"budget": 200}, s=normal(17, 1), q=normal(0, 1), r=normal(0, 1)) | {"seed": 6}
-    study["boundary"].append({"on": "xmax", "pressure": "1e9 * max(q * r - 3, 0)"})
+def crushed(where, seed=0, names="qr", **rare):
+    """Its solve fails where that formula is positive, which no slope points to."""
+    study = bar(rare=rare or None, s=normal(17, 1), **dict.fromkeys(names, normal(0, 1)))
+    study["boundary"].append({"on": "xmax", "pressure": f"1e9 * max({where}, 0)"})
+    return study | {"seed": seed}
+
+
+def assert_near(found, exact):
+    assert found["method"] == "importance-sampling"
+    assert found["interval"][0] < exact < found["interval"][1]
+    assert 0.5 * exact < found["probability"] < 2 * exact
+
+
+@pytest.mark.parametrize(
+    ("study", "exact"),
+    [
+        (crushed("q * r - 3", 1, budget=200), integrate.quad(special.k0, 3, 60)[0] / np.pi),
+        (crushed("q * r - 9"), integrate.quad(special.k0, 9, 60)[0] / np.pi),
+        (crushed("min(q, -r, u) - 1.8", names="qru"), stats.norm.sf(1.8) ** 3),
+    ],
+    ids=["common", "rare", "three"],
+)
+def test_solves_that_fail_where_several_numbers_meet(tmp_path, study, exact):
+    assert_near(hpcuq.run(study, tmp_path)["rupture"], exact + stats.norm.sf(7 / np.sqrt(2)))
+
+
+def test_a_load_that_appears_only_where_two_numbers_meet(tmp_path):
+    study = bar(s=normal(17, 1), q=normal(0, 1), r=normal(0, 1), rare={"budget": 1000})
+    study["boundary"][-1]["pressure"] = "-p - 20 * max(min(q, r) - 2.5, 0)"
+
+    def density(least):
+        fails = stats.norm.sf((7 - 20 * max(least - 2.5, 0)) / np.sqrt(2))
+        return 2 * stats.norm.pdf(least) * stats.norm.sf(least) * fails
+
+    found = hpcuq.run(study, tmp_path)
+    assert_near(found["rupture"], integrate.quad(density, -6, 8, points=[2.5, 3], epsabs=0)[0])
+    assert found["rare_solves"] <= 1000
+
+
+def test_a_small_budget_and_many_strengths_need_no_linear_model(tmp_path):
+    study = bar(s=normal(17, 1), q=normal(0, 1))
+    study["boundary"][-1]["pressure"] = "-10 - 0.5 * q^2"
+    del study["fields"]["p"]
+    exact = integrate.quad(lambda q: stats.norm.pdf(q) * stats.norm.sf(7 - q * q / 2), -8, 8)[0]
+    assert_near(hpcuq.run(study, tmp_path)["rupture"], exact)
+
+
+def test_plain_samples_that_do_not_converge_are_not_lost_in_the_tail(tmp_path, monkeypatch):
+    """The search is kept from that region, whose probability is 0.0098."""
+    monkeypatch.setattr("hpcuq.analyses.importance._MOST_SEARCHED", 0)
+    study = crushed("q * r - 3", 6, budget=200)
     found = hpcuq.run(study, tmp_path / "run")
     assert 0 < found["failed"] < 10
     assert found["rupture"]["probability"] == found["failed"] / 200

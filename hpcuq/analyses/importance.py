@@ -14,27 +14,29 @@ from itertools import accumulate, pairwise
 import numpy as np
 from scipy import special
 
+from hpcuq.analyses import leads
 from hpcuq.analyses.approximation import Approximation, Target, approximate
-from hpcuq.analyses.proposals import Proposer, is_linear_enough, is_reachable
+from hpcuq.analyses.proposals import Leads, Proposer, is_linear_enough, is_reachable
 from hpcuq.analyses.sampling import chunk_samples
 from hpcuq.analyses.weighted import Weighted
 from hpcuq.arrays import Array
 from hpcuq.fields import generator
 from hpcuq.model import RATIO
 from hpcuq.model.model import stacked
-from hpcuq.parallel import Workers
+from hpcuq.parallel import Workers, World
 from hpcuq.risk.mixture import Mixture, joined
 from hpcuq.risk.weighted import systematic, weighted_estimate
 from hpcuq.runs import Run, Samples
 from hpcuq.runs.fill import Work, filled, kept
 from hpcuq.store import Sample
+from hpcuq.store.folder import checksum
 
 _COMBINE = partial(weighted_estimate, method="importance-sampling")
 _FIRST, _FEWEST = 48, 144  # solves: in a round, and before it may stop
 _GUARDS = 0.35, 0.1  # the share that looks elsewhere: in the first round, and later
 _LEARNT = 0.25  # the share that goes to the components which have brought the most
 _LARGEST = 0.08  # of the probability, that one solve may hold when it stops
-_TOO_FEW_FOR_LAYERS = 1000  # solves
+_TOO_FEW_FOR_LAYERS, _MOST_SEARCHED = 1000, 100  # solves
 _KEYS = "outputs/weights", "outputs/peaks", "outputs/levels"
 
 
@@ -52,10 +54,24 @@ def proposer_of(
     sizes = [field.size for field in target.model.inputs.joint.fields.values()]
     ends = [end for end in accumulate(sizes, initial=0) if end <= target.size]
     proposer = Proposer(Approximation(**arrays), [slice(*pair) for pair in pairwise(ends)], blur)
-    # With many strengths for each solve, even a poor model beats layers that have too few solves.
-    if not target.size or (target.integrates and budget <= _TOO_FEW_FOR_LAYERS):
+    if not target.size:
         return proposer
-    return proposer if is_linear_enough(proposer.likely(*_nothing(proposer))) else None
+    likely = proposer.likely(*_nothing(proposer))
+    # With many strengths for each solve, even a poor model beats layers that have too few solves.
+    if not (is_linear_enough(likely) or (target.integrates and budget <= _TOO_FEW_FOR_LAYERS)):
+        return None
+    if len(proposer.numbers) < 2:  # the guard's rays cover one
+        return proposer
+
+    most = min(budget // 2, _MOST_SEARCHED)
+
+    def search() -> dict[str, Array]:
+        found = leads.search(target, proposer, likely, most, World(workers.world.threads))
+        return {key: np.atleast_1d(value) for key, value in found._asdict().items()}
+
+    own = kept(run.folder.samples(f"{name}-leads-{most}"), search, workers)
+    found = Leads(own["points"], own["chances"], own["solves"].item(), own["seconds"].item())
+    return replace(proposer, leads=found)
 
 
 def _nothing(proposer: Proposer) -> tuple[Array, Array]:
@@ -69,12 +85,17 @@ def rounds(
     model, (normals, levels) = target.model, _nothing(proposer)
     mixtures, counts, learnt = list[Mixture](), list[int](), None
     densities, inner, peaks = np.empty(0), list[Array](), list[Array]()
+    if known := proposer.leads:
+        budget -= known.solves
+        name += f"-{checksum({'points': known.points})}" * bool(len(known.points))
     solver = _Solver(target, proposer.approximation, name)
     while (done := len(normals)) < budget:
         whole = max(_FIRST, done // 4)
         draw = solver.plainly
         if target.size:
-            if not (is_reachable(likely := proposer.likely(normals, levels)) or done):
+            if not (
+                is_reachable(likely := proposer.likely(normals, levels), proposer.leads) or done
+            ):
                 return
             mixtures.append(proposer.mixture(likely, _GUARDS[bool(done)], learnt))
             plan = mixtures[-1].plan(whole, generator(model.study.seed, f"/{name}/round", done))

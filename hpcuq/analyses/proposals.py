@@ -9,7 +9,7 @@ from scipy import special
 from hpcuq.analyses.approximation import Approximation
 from hpcuq.arrays import Array
 from hpcuq.model.weakening import shifts_for
-from hpcuq.risk.mixture import Mixture, joined
+from hpcuq.risk.mixture import Mixture, about, joined
 
 _PLACES = np.linspace(-3, 9, 97)  # along a site's direction
 _LEAST = 1e-16  # a probability
@@ -26,6 +26,22 @@ class Likely(NamedTuple):
     chances: Array  # of its failing
     shares: Array  # the same, less what it has in common with other sites
     unexplained: Array  # the part of its distance that the slopes miss
+    gains: Array  # of its level, along its direction
+    ceilings: Array  # its level at the origin, plus the scatter about the line
+
+    @property
+    def distance(self) -> float:
+        """Of a plane with their probability, within the reach that is worth a search."""
+        return float(np.clip(-special.ndtri(min(self.shares.sum(), 0.1)), 3, 8))
+
+
+class Leads(NamedTuple):
+    """Likely failures that have no slope at the origin, and what the search for them took."""
+
+    points: Array  # (n, size of x)
+    chances: Array
+    solves: int = 0
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +49,7 @@ class Proposer:
     approximation: Approximation
     groups: list[slice]  # the normals of each input
     blur: float  # of the limit's logarithm, by the mesh's error
+    leads: Leads | None = None
 
     def likely(self, normals: Array, levels: Array) -> Likely:
         """With further solves, (n, size) and (n, K). Each input's slope is fitted again near failure."""
@@ -73,24 +90,30 @@ class Proposer:
             lengths > 1e-100, slopes / (lengths + 1e-300), np.eye(1, slopes.shape[1])
         )
         shares = chances / self._overlaps(directions, means, chances, offsets, fitted)
-        return Likely(directions, means, spreads, chances, shares, unexplained)
+        line = np.linalg.norm(fitted, axis=1), offsets + overall
+        return Likely(directions, means, spreads, chances, shares, unexplained, *line)
 
     def mixture(self, likely: Likely, guard: float, learnt: Mixture | None) -> Mixture:
         """The share `guard` of it looks where the approximation sees nothing."""
         own = Mixture(likely.directions, likely.means, likely.spreads, likely.shares)
         wide = replace(own, spreads=np.ones(len(own.means)), shares=np.sqrt(own.shares))
-        distance = float(np.clip(-special.ndtri(min(likely.shares.sum(), 0.1)), 3, 8))
-        numbers = [group.start for group in self.groups if group.stop - group.start == 1]
-        radii, size = np.arange(distance + 0.5, 2.2, -1.5), likely.directions.shape[1]
-        axes = np.array([np.eye(1, size, k)[0] for k in numbers]).reshape(-1, size)
-        places = np.tile([*radii, *-radii], len(axes))
-        rays = Mixture(axes.repeat(2 * len(radii), axis=0), places, *np.ones((2, len(places))))
+        radii = np.arange(likely.distance + 0.5, 2.2, -1.5)
+        rays = about(np.kron(self.numbers, np.append(radii, -radii)[:, None]))
         leading = wide[np.argsort(-wide.shares, kind="stable")[:32]]
-        near = np.full(len(leading.means), distance)
+        near = np.full(len(leading.means), likely.distance)
         mirrored = [replace(leading, means=far * near).scaled(guard / 8) for far in (-1, 0, 1)]
         parts = [own.scaled(0.75 * (1 - guard)), wide.scaled(0.25 * (1 - guard)), *mirrored]
         parts.append(rays.scaled(5 * guard / 8))
+        if self.leads and len(chances := self.leads.chances):
+            odds = min(np.sqrt(chances.sum() / (likely.shares.sum() + 1e-300)), 3)
+            parts.append(replace(about(self.leads.points), shares=np.sqrt(chances)).scaled(odds))
         return joined([*parts, learnt] if learnt else parts)
+
+    @property
+    def numbers(self) -> Array:
+        """(numbers, size of x): the axes of the inputs that are single random numbers."""
+        starts = [group.start for group in self.groups if group.stop - group.start == 1]
+        return 1.0 * (np.arange(self.approximation.slopes.shape[1]) == np.array(starts)[:, None])
 
     def _along(
         self, offsets: Array, sizes: Array, noise: Array
@@ -130,8 +153,8 @@ class Proposer:
         return special.ndtr(ahead / np.sqrt(1.02 - alike**2)).sum(axis=1).clip(min=1)
 
 
-def is_reachable(likely: Likely) -> bool:
-    return bool(likely.shares.sum() > _LEAST)
+def is_reachable(likely: Likely, leads: Leads | None) -> bool:
+    return bool(likely.shares.sum() + (leads.chances.sum() if leads else 0) > _LEAST)
 
 
 def is_linear_enough(likely: Likely) -> bool:

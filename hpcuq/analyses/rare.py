@@ -116,6 +116,8 @@ def _steer(
         if found:
             solves = found.samples.count if target.size else 1
             seconds = found.samples.survey.accounts()[1]["rare"]
+        if proposer.leads:
+            solves, seconds = solves + proposer.leads.solves, seconds + proposer.leads.seconds
     else:
         guide = run.surrogate_path.stem if scoring else None
         if not scoring and can_fit(corrected.peaks.values):

@@ -46,6 +46,12 @@ class Mixture:
         return special.logsumexp(self.log_parts(normals), axis=1)
 
 
+def about(points: Array) -> Mixture:
+    """A standard Gaussian about each of these, (n, size), none of which is the origin."""
+    lengths = np.linalg.norm(points, axis=1)
+    return Mixture(points / lengths[:, None], lengths, *np.ones((2, len(points))))
+
+
 def joined(parts: Sequence[Mixture]) -> Mixture:
     whole = Mixture(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Mixture)))
     return whole[whole.shares > 1e-5 * whole.shares.sum()].scaled(1)
