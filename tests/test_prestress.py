@@ -9,6 +9,7 @@ from hpcuq.errors import InputError
 from hpcuq.fem import HGO, Displacement, NeoHookean, Pressure, Spring, Traction
 from hpcuq.fem.newton import Method, Newton
 from hpcuq.fem.stability import stable_path
+from hpcuq.fem.tangent import is_positive
 from hpcuq.mesh import Layer, box, tube
 from hpcuq.mesh.elements import ELEMENTS
 from hpcuq.mesh.geometry import unit
@@ -124,6 +125,36 @@ def test_small_increments_lead_from_the_image():
     assert stable_path(newton, rest, 1.0, mesh).here.state == pytest.approx(
         solver.path[0][0], abs=0.02
     )
+
+
+def test_an_image_that_is_unstable_is_left_for_a_stable_state():
+    """A column, clamped and pinned, imaged beyond Euler's load. No increment of load leads on from there."""
+    mesh, euler = box([1, 2, 30], [1, 1, 12], "hex27"), 20.19 * 3000 / 12 / 30**2
+    ends = [Displacement("zmin", x=0, y=0, z=0), Displacement("zmax", x=0, y=0)]
+    loads = [*ends, Pressure("zmax", 1.15 * euler, 1.1 * euler)]
+    solver = solver_of(mesh, NeoHookean(mu=1000, bulk=1e5), loads)
+    values = solver.prestress.strained({}, solver.prestress.state, 1.0)
+    newton = Newton(solver.assembly.equations, values, Method(1e-6))
+    rest = newton.rest()
+    assert not is_positive(newton.equations, rest.problem, rest.state)
+    found = stable_path(newton, rest, 1.0, mesh).here
+    assert is_positive(newton.equations, found.problem, found.state)
+    assert abs(found.state[: mesh.points.size : 3]).max() > 1
+    assert newton.factorisations < 100
+
+
+def test_a_dent_snaps_out_to_the_same_shape_with_fewer_tangents(monkeypatch):
+    mesh = vessel(0.4, cells=(1, 16, 14))
+    x, y, z = mesh.points.T
+    dent = 13 * np.exp(-(y**2 + (z - 40) ** 2) / 81) * (x > 0)
+    mesh = replace(mesh, points=mesh.points - dent[:, None] * [1, 0, 0])
+    arguments = mesh, ISOTROPIC, [*CLAMPS, Pressure("inner", 30, 4)]
+    found = solver_of(*arguments)
+    monkeypatch.setattr("hpcuq.fem.descent._DEAR", np.inf)
+    by_newton = solver_of(*arguments)
+    moved = found.solve().displacement
+    assert moved == pytest.approx(by_newton.solve().displacement, abs=1e-3) and moved.max() > 13
+    assert found.factorisations < by_newton.factorisations
 
 
 def test_kept_states_come_back_for_a_factorisation_each():

@@ -7,6 +7,7 @@ import numpy as np
 from hpcuq.arrays import Array
 from hpcuq.fem import _core
 from hpcuq.fem.equations import Problem
+from hpcuq.fem.marks import PRESTRAIN, RISE
 from hpcuq.fem.modes import Modes, load_stiffness, lowest_modes
 from hpcuq.fem.newton import Equilibrium, Newton, Start
 from hpcuq.fem.tangent import neutral_tension
@@ -21,6 +22,9 @@ _TURN = 0.3  # the largest such gradient in an element, in a step that may raise
 _ROUNDS_TO_ESCAPE = 60
 _MOST_TRIALS = 14
 _RELAXATIONS = 6
+_SLIDES, _STALE = 12, 0.1  # steps on one tangent; a share of a step that shows it serves no more
+_DEAR = 2000  # unknowns, from which a tangent costs more than those steps
+_SWELLING = 0.3  # the largest error of a volume after such a step
 
 
 class Stable(NamedTuple):
@@ -40,9 +44,11 @@ def descend(
 
     An unstable equilibrium is left along its lowest mode. From then on the body is `escaping`: it
     gets more rounds, and takes only Newton's steps on positive tangents, which lead away from
-    unstable states.
+    unstable states. A wall is so from the start: a fold that pops out needs many rounds, and smaller
+    increments of the load do not help.
     """
-    hint = 0.0
+    hint, escaping = 0.0, escaping or PRESTRAIN in newton.values or RISE in newton.values
+    slides = newton.equations.topology.size > _DEAR  # not to the end: some loads have no energy
     for done in range(_ROUNDS_TO_ESCAPE):
         if done >= rounds and not escaping and reactions is None:
             break
@@ -51,7 +57,7 @@ def descend(
             return None
         around, hint = Around(newton, problem, state, tangent), newton.tension / 3
         if reactions is None:
-            state, reactions = around.approach(escaping)
+            state, reactions = around.approach(escaping, slides and done < _ROUNDS_TO_ESCAPE / 2)
         elif newton.tension and (modes := around.unstable_modes()):
             state, reactions, escaping = around.bow(modes), None, True
             hint = -1.5 * modes.stiffness[0]
@@ -71,7 +77,7 @@ class Around(NamedTuple):
     state: Array
     tangent: _core.Tangent
 
-    def approach(self, escaping: bool = False) -> tuple[Array, Array | None]:
+    def approach(self, escaping: bool = False, slides: bool = False) -> tuple[Array, Array | None]:
         """As near to equilibrium as the tangent leads, with the reactions if that is reached."""
         newton, forces = self.newton, self._residual(self.state)
         step = self.tangent.correct(forces)
@@ -80,16 +86,64 @@ class Around(NamedTuple):
         moved, share = self._search(step, longest, longest, 0.5 * abs(self._work(step, forces)))
         if share < 1 and (turned := self._turn(step, share, 1.0)) is not None:
             return turned, None
-        if share < 1:  # pressures that lag behind the stress would spoil the next tangent
-            pressures = slice(newton.equations.topology.moving, None)
-            moved[pressures] += self.tangent.correct(self._residual(moved))[pressures]
-        elif not (escaping and newton.tension and size > _SETTLED):
-            start = Start(self.problem, moved, self.state)
-            best, reactions, evaluations, left, _ = newton.attempt(start, self.tangent)
-            newton.evaluations += evaluations
-            if left < 0.1:
-                return best, reactions
-        return moved, None
+        if escaping and (share < 1 or (newton.tension and size > _SETTLED)):
+            if slides:
+                return self._slide(moved), None
+            if share == 1:
+                return moved, None
+        if share < 1:
+            return self._with_pressures(moved, self._residual(moved)), None
+        best, reactions, evaluations, left, _ = newton.attempt(
+            Start(self.problem, moved, self.state), self.tangent
+        )
+        newton.evaluations += evaluations
+        return (best, reactions) if left < 0.1 else (moved, None)
+
+    @np.errstate(all="ignore")
+    def _slide(self, state: Array) -> Array:
+        """Further down, by conjugate gradients (Polak and Ribière) with the tangent as preconditioner.
+
+        These steps also undo the stretch that would spoil the next one.
+        """
+        forces, before = self._residual(state), None
+        for _ in range(_SLIDES):
+            way = step = self.tangent.correct(forces)
+            if not -np.inf < (fall := self._work(step, forces)) < 0:
+                break
+            if before:
+                way = step + max(0, (fall - self._work(step, before[1])) / before[2]) * before[0]
+                way = way if self._work(way, forces) < 0 else step
+            if not (found := self._along(state, way, self._work(way, forces))):
+                break
+            before, (share, forces) = (way, forces, fall), found
+            state = state + share * way
+            if share < _STALE:
+                break
+        return self._with_pressures(state, forces)
+
+    def _along(self, state: Array, way: Array, slope: float) -> tuple[float, Array] | None:
+        """A multiple of `way` near the least energy, by secants of its `slope`, and the forces there."""
+        share = 1.0
+        for _ in range(4):
+            ratio = self._work(way, forces := self._residual(state + share * way)) / slope
+            if share == 1 and ratio > 0.4:
+                further = 1 / max(1 - ratio, 0.25)
+                ahead = self._residual(state + further * way)
+                if self._work(way, ahead) / slope > -0.3 and self._swelling(ahead) < _SWELLING / 10:
+                    return further, ahead
+            if ratio > -0.5 and self._swelling(forces) < _SWELLING:
+                return share, forces
+            share *= max(1 / (1 - ratio), 0.15) if -np.inf < ratio < -0.5 else 0.25
+        return None
+
+    def _swelling(self, forces: Array) -> float:
+        """The largest error of a volume, which the energy's slope does not feel."""
+        return float(np.abs(forces[self.newton.equations.topology.moving :]).max(initial=0))
+
+    def _with_pressures(self, state: Array, forces: Array) -> Array:
+        """Pressures that lag behind the stress would spoil the next tangent."""
+        moving = self.newton.equations.topology.moving
+        return np.append(state[:moving], (state + self.tangent.correct(forces))[moving:])
 
     def unstable_modes(self) -> Modes | None:
         """None if the pressures' skew stiffness holds the body, as it holds Beck's column."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from hpcuq.fem.assembly import Assembly
 from hpcuq.fem.descent import Stable, descend
 from hpcuq.fem.diagnosis import crushed, diagnose
+from hpcuq.fem.marks import PRESTRAIN
 from hpcuq.fem.newton import Attempt, Equilibrium, Newton, Start
 from hpcuq.fem.screen import Screen
 from hpcuq.fem.tangent import is_positive
@@ -16,6 +17,12 @@ _MOST_STOPS = 30  # on the way through one load step
 
 def stable_path(newton: Newton, here: Equilibrium, target: float, mesh: Mesh) -> Stable | str:
     """The state at the load factor `target`, on the stable path from `here`, or why there is none."""
+    is_image = here.reactions is None and PRESTRAIN in newton.values
+    if is_image and not is_positive(newton.equations, here.problem, here.state):
+        return (
+            _snap(newton, here, target)
+            or "the imaged shape is unstable, and no stable one was found"
+        )
     aim, retreats = target, 0
     for _ in range(_MOST_STOPS):
         last, here = here, newton.follow(here, aim)
@@ -32,14 +39,14 @@ def stable_path(newton: Newton, here: Equilibrium, target: float, mesh: Mesh) ->
         else:
             here, aim = last, (last.factor + here.factor) / 2
     cause = diagnose(newton, here, target, mesh)
-    return _snap(newton, here, target) or (
+    return (here.reactions is not None and _snap(newton, here, target)) or (
         f"no equilibrium found beyond load factor {here.factor:.3g}: {cause}"
     )
 
 
 def _snap(newton: Newton, here: Equilibrium, target: float) -> Stable | None:
     """Beyond a limit point, a body may jump to a distant state that carries the load."""
-    if here.reactions is None or not (tangent := newton.linearise(here.problem, here.state)):
+    if not (tangent := newton.linearise(here.problem, here.state)):
         return None
     problem, state, *_ = newton.start(target, here.state, tangent)
     del tangent
@@ -69,9 +76,7 @@ def conclude(
         elif cause := assembly.thickness and assembly.thickness.crossing(newton.values):
             found.append(cause)
             continue
-        # A fold of a thin wall that pops out needs many rounds, and smaller increments do not help.
-        folded = screen.disturbance is not None and reactions is None
-        end = descend(newton, problem, state, reactions, escaping=folded) or stable_path(
+        end = descend(newton, problem, state, reactions) or stable_path(
             newton, last or newton.rest(), problem.factor, assembly.mesh
         )
         found.append(end if isinstance(end, str) else end.here)
