@@ -310,8 +310,9 @@ def test_members_that_fail_are_counted(done, tmp_path, monkeypatch):
 
     def fragile(self, rows):
         worst = self.unknowns.fields["xi"].marginal(rows.max(axis=1, keepdims=True))
-        failed.append(np.sum(worst > limit + 0.002))
-        return np.where(worst > limit + 0.002, np.nan, forward(self, rows))
+        found = np.where(worst > limit + 0.002, np.nan, forward(self, rows))
+        failed.append(np.isnan(found).any(axis=1).sum())
+        return found
 
     def uncounted(*arguments):
         """The proxy's trial bodies reach beyond the prior, and are no members."""
@@ -322,8 +323,7 @@ def test_members_that_fail_are_counted(done, tmp_path, monkeypatch):
     monkeypatch.setattr(SpecimenModel, "forward", fragile)
     monkeypatch.setattr(explaining, "_curves", uncounted)
     assert "did not converge" in identify(*done[:2], tmp_path / "run")
-    # None is dropped. The count is a few per cent above those that were made to fail here.
-    assert summary(tmp_path / "run")["identification"]["failed_solves"] >= sum(failed) > 20
+    assert summary(tmp_path / "run")["identification"]["failed_solves"] == sum(failed) > 20
     assert exported(tmp_path / "run")["fields/xi"].max() < limit + 0.0021
 
 

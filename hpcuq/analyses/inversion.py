@@ -172,7 +172,7 @@ class Inversion:
 
         with workers.console.progress(label, 100) as show:
             members, about = self.specimen.shared.led(
-                lambda: self._infer(arrays, notes, seed, keep, show)
+                lambda: self._infer(arrays, notes, seed, keep, show, file.number == 0)
             )
         first = file.number * self.members
         chosen, numbers = np.arange(self.members), range(first, first + self.members)
@@ -213,14 +213,15 @@ class Inversion:
         seed: int,
         keep: Keep,
         show: Callable[[int], None],
+        is_first: bool,
     ) -> tuple[dict[str, Array], dict[str, Any]]:
         """On rank 0: candidates for the members, and what is known of them."""
         if "explanation" not in notes:  # an earlier release's steps are of no use
             arrays, notes = {}, {}
         (found, fitter), shared = self._explained(arrays, notes), self.specimen.shared
-        shared.solves, shared.failed = notes.get(
-            "counts", (found.about["solves"], found.about["failed"])
-        )
+        # All ensembles share the explanation, so only one counts its solves.
+        before = found.about["solves"] * is_first, found.about["failed"] * is_first
+        shared.solves, shared.failed = notes.get("counts", before)
         fixed, explanation = found.stored()
 
         def checkpoint(state: Mapping[str, Any], about: Mapping[str, Any]) -> None:
