@@ -6,8 +6,12 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
 
 from tests.helpers import BIN
 
@@ -61,6 +65,16 @@ def why_not():
     if os.geteuid() or subprocess.run(["unshare", "--net", "true"], check=False).returncode:
         return "starting a private SLURM needs root and network namespaces"
     return None
+
+
+@contextmanager
+def shared_folder():
+    """For a cluster's files. A machine that cannot host one skips the test, unless it must."""
+    if reason := why_not():
+        (pytest.fail if os.environ.get("HPCUQ_REQUIRE_SLURM") else pytest.skip)(reason)
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
 
 
 def wait_until(condition, seconds=120):

@@ -98,6 +98,17 @@ def test_every_name_in_the_reference_is_described():
     ]
     bare = [text[:60] for text in sources if not ast.get_docstring(ast.parse(text).body[0])]
     assert len(sources) > 150 and bare == []
+    classes = (ast.parse(text).body[0] for text in sources if re.search(r"^class ", text, re.M))
+    methods = [
+        (own.name, each.name)
+        for own in classes
+        for each in own.body
+        if isinstance(each, ast.FunctionDef) and each.name[0] != "_" and not ast.get_docstring(each)
+    ]
+    by_name = {each.__name__: each for each in found if inspect.isclass(each)}
+    assert [
+        pair for pair in methods if not inspect.getdoc(getattr(by_name[pair[0]], pair[1]))
+    ] == []
 
 
 def test_the_other_pages_commands_and_tables_parse():

@@ -220,6 +220,7 @@ def test_changing_a_strength_field_reuses_the_solves(tmp_path):
     first = hpcuq.run(weakened(), tmp_path / "run")
     stored, other = contents(tmp_path / "run/samples/prior"), weakened(120, correlated={"mu": 0.5})
     changed, fresh = (hpcuq.run(other, tmp_path / name) for name in ("run", "fresh"))
+    # The finer meshes' peaks are judged against the strength, so only the prior's files stay.
     assert contents(tmp_path / "run/samples/prior") == stored
     assert changed["rupture"] == fresh["rupture"] != first["rupture"]
     assert_array_equal(*(exported(tmp_path / name)["fields/s"] for name in ("run", "fresh")))

@@ -5,14 +5,13 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.cluster import running, slurm_on, wait_until, why_not
+from tests.cluster import running, shared_folder, slurm_on, wait_until
 from tests.helpers import (
     BIN,
     HPCUQ,
@@ -72,12 +71,8 @@ cli.main()
 
 @pytest.fixture(scope="module")
 def hosts():
-    if reason := why_not():
-        (pytest.fail if os.environ.get("HPCUQ_REQUIRE_SLURM") else pytest.skip)(reason)
-    with tempfile.TemporaryDirectory() as name:
-        Path(name).chmod(0o755)
-        with two_hosts(Path(name)) as both:
-            yield both
+    with shared_folder() as folder, two_hosts(folder) as both:
+        yield both
 
 
 @pytest.fixture(scope="module", params=["mpich", "open-mpi", "slurm"])

@@ -1,5 +1,6 @@
 import shutil
 import sys
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -7,6 +8,7 @@ import psutil
 import pytest
 from scipy import stats
 
+from hpcuq.surrogate import Training
 from tests.cluster import running, wait_until
 from tests.helpers import (
     BIN,
@@ -216,3 +218,17 @@ def test_wrong_arrays_are_refused(tmp_path, arrays, message):
     np.savez(tmp_path / "data.npz", **arrays)
     assert message in hpcuq("fit", tmp_path / "data.npz", "--out", tmp_path / "fit", code=2)
     assert not (tmp_path / "fit").exists()
+
+
+def test_a_network_that_loses_to_a_linear_fit_is_named(tmp_path, monkeypatch):
+    x = np.random.default_rng(0).normal(size=(300, 3))
+    np.savez(tmp_path / "data.npz", inputs=x, outputs=x[:, :1] + 0.1 * x[:, 1:2] ** 2)
+    finish = Training.surrogate
+
+    def spoilt(self):
+        found = finish(self)
+        return replace(found, output_mean=found.output_mean + 1)
+
+    monkeypatch.setattr(Training, "surrogate", spoilt)
+    output = hpcuq("fit", tmp_path / "data.npz", "--out", tmp_path / "fit", "--epochs=2")
+    assert "loses to a linear fit for output 0" in output

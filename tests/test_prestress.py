@@ -128,7 +128,7 @@ def test_small_increments_lead_from_the_image():
 
 
 def test_an_image_that_is_unstable_is_left_for_a_stable_state():
-    """A column, clamped and pinned, imaged beyond Euler's load. No increment of load leads on from there."""
+    """A column, clamped and pinned, that was imaged beyond Euler's load."""
     mesh, euler = box([1, 2, 30], [1, 1, 12], "hex27"), 20.19 * 3000 / 12 / 30**2
     ends = [Displacement("zmin", x=0, y=0, z=0), Displacement("zmax", x=0, y=0)]
     loads = [*ends, Pressure("zmax", 1.15 * euler, 1.1 * euler)]

@@ -1,16 +1,13 @@
 import ctypes.util
 import json
-import os
 import sys
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from hpcuq.parallel.slurm import Job
 from hpcuq.study import load
-from tests.cluster import WATCHED_TRAINING, cluster, listening, wait_until, why_not
+from tests.cluster import WATCHED_TRAINING, cluster, listening, shared_folder, wait_until
 from tests.helpers import (
     BIN,
     HPCUQ,
@@ -38,17 +35,13 @@ AWKWARD = 'it\'s a "run" $(touch x) 100%j; `y`'
 
 @pytest.fixture(scope="module")
 def slurm():
-    if reason := why_not():
-        (pytest.fail if os.environ.get("HPCUQ_REQUIRE_SLURM") else pytest.skip)(reason)
-    with tempfile.TemporaryDirectory() as name:
-        Path(name).chmod(0o755)
-        with cluster(Path(name)) as inside:
+    with shared_folder() as folder, cluster(folder) as inside:
 
-            def command(*words, **options):
-                path = ["sh", "-c", 'PATH="$0:$PATH" exec "$@"', BIN]
-                return launch(*inside, *path, *words, **{"cwd": name} | options)
+        def command(*words, **options):
+            path = ["sh", "-c", 'PATH="$0:$PATH" exec "$@"', BIN]
+            return launch(*inside, *path, *words, **{"cwd": folder} | options)
 
-            yield command
+        yield command
 
 
 def drain(slurm):

@@ -59,14 +59,17 @@ class Basis:
 
     @property
     def germs(self) -> int:
+        """How many independent random variables it has."""
         return len(self.families)
 
     @cached_property
     def degrees(self) -> Array:
+        """(terms,): the total degree of each."""
         return self.indices.sum(axis=1)
 
     @property
     def degree(self) -> int:
+        """The highest total degree."""
         return int(self.degrees.max())
 
     def __call__(self, points: ArrayLike) -> Array:
@@ -83,6 +86,7 @@ class Basis:
         return values.T
 
     def checked(self, points: ArrayLike) -> Array:
+        """The points as an array (n, germs). Raises InputError if they are not such, or not finite."""
         points = finite("points", points)
         points = points[:, None] if points.ndim == self.germs == 1 else points
         if points.ndim != 2 or points.shape[1] != self.germs:

@@ -55,26 +55,32 @@ class Chaos:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """That of one value."""
         return (self.coefficients if self.modes is None else self.modes).shape[1:]
 
     @property
     def germs(self) -> int:
+        """How many independent random variables it depends on."""
         return self.basis.germs
 
     @property
     def nbytes(self) -> int:
+        """The memory of its arrays."""
         return self.coefficients.nbytes + (0 if self.modes is None else self.modes.nbytes)
 
     @property
     def mean(self) -> Array:
+        """The expected value, which is the first coefficient; of the shape `shape`."""
         return self._spread_out(self.coefficients[0])
 
     @property
     def variance(self) -> Array:
+        """Of each entry: the sum of its other coefficients' squares."""
         return np.square(self._covariance_factor()).sum(axis=0)
 
     @property
     def std(self) -> Array:
+        """Each entry's standard deviation."""
         return np.sqrt(self.variance)
 
     @property
@@ -88,9 +94,11 @@ class Chaos:
         return self._spread_out(values.reshape(len(values), *self.coefficients.shape[1:]))
 
     def from_normals(self, normals: Array) -> Array:
+        """(n, germs) standard normals -> (n, *shape). Each is first turned into its own germ."""
         return self(self.basis.from_normals(normals))
 
     def sample(self, count: int, seed: int | np.random.Generator = 0) -> Array:
+        """(count, *shape): independent draws, which `seed` fixes."""
         return self(self.basis.draw(count, seed))
 
     @property

@@ -25,6 +25,7 @@ class Rule:
     sparse: bool
 
     def require_suited(self, basis: Basis) -> None:
+        """Raises InputError unless it has the basis's germs, and is exact enough for its degree."""
         if basis.families != self.families:
             raise InputError("the rule and the basis have different germs")
         if (needed := basis.degree if self.sparse else basis.indices.max()) > self.degree:

@@ -53,6 +53,7 @@ class Solution:
 
     @property
     def converged(self) -> bool:
+        """Whether every load step was reached. If not, `failure` says why."""
         return self.failure is None
 
     @property

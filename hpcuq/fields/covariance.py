@@ -34,7 +34,8 @@ class Covariance(ABC):
         require_within(-1e6, 1e6, rotation=() if self.rotation is None else self.rotation)
 
     @abstractmethod
-    def profile(self, r: Array) -> Array: ...
+    def profile(self, r: Array) -> Array:
+        """The correlation at distances `r`, which are in units of the length."""
 
     def density(self, k: Array, dimensions: int) -> Array:
         """The spectrum of `profile` at wave numbers of norm k. It integrates to 1."""
@@ -48,6 +49,7 @@ class Covariance(ABC):
         return self.axes(dimensions) / lengths
 
     def scaled(self, points: Array) -> Array:
+        """Points, (n, dimensions), turned and stretched so that every correlation length is 1."""
         return points @ self.scaling(points.shape[-1])
 
     def __call__(self, lag: Array) -> Array:
@@ -69,6 +71,7 @@ class Covariance(ABC):
         return np.linalg.norm(np.linalg.inv(self.scaling(dimensions)), axis=0)
 
     def axes(self, dimensions: int) -> Array:
+        """(dimensions, dimensions): the directions of its lengths, after the `rotation`."""
         axes = np.eye(dimensions)
         if self.rotation is None:
             return axes
@@ -95,6 +98,7 @@ class SquaredExponential(Covariance):
     """The correlation exp(−r²), at the distance r in units of `length`. Its fields are smooth."""
 
     def profile(self, r: Array) -> Array:
+        """exp(−r²), for distances `r` in units of the length."""
         return np.exp(-r * r)
 
     def density(self, k: Array, dimensions: int) -> Array:
@@ -115,6 +119,7 @@ class Matern(Covariance):
         require_within(0.1, 20, nu=self.nu)
 
     def profile(self, r: Array) -> Array:
+        """The correlation at distances `r`, which are in units of the length."""
         if self.nu not in (0.5, 1.5, 2.5):
             return self._table(r)
         s = math.sqrt(2 * self.nu) * r
@@ -170,6 +175,7 @@ class Function(Covariance):
             )
 
     def profile(self, r: Array) -> Array:
+        """The correlation at distances `r`, which are in units of the length."""
         return np.where(r > 0, self.function(np.maximum(r, RADII[0])), 1.0)
 
 
@@ -185,6 +191,7 @@ class Spectrum(Covariance):
         self.profile(np.zeros(1))
 
     def profile(self, r: Array) -> Array:
+        """The correlation at distances `r`, by the transform of the spectrum."""
         return self._transform[0](r)
 
     def density(self, k: Array, dimensions: int) -> Array:

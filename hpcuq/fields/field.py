@@ -49,6 +49,7 @@ class RandomField:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def draw(self, rng: np.random.Generator | int | None = None) -> Array:
+        """One field's values at the sampler's points. `rng` is a generator or a seed."""
         rng = np.random.default_rng(rng)
         return self._map([self.sampler.draw(rng) for _ in range(self.marginal.gaussians)])
 

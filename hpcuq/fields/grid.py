@@ -27,10 +27,12 @@ class Grid:
 
     @property
     def spacing(self) -> Array:
+        """(dimensions,): between neighbouring points."""
         return np.array(self.size, float) / (np.array(self.shape) - 1)
 
     @property
     def ticks(self) -> list[Array]:
+        """The coordinates along each axis."""
         return [
             np.linspace(0, float(size), n) for size, n in zip(self.size, self.shape, strict=True)
         ]

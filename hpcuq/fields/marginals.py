@@ -55,6 +55,7 @@ class Marginal(ABC):
 
     @property
     def median(self) -> float:
+        """The value that a field has in the nominal body."""
         return float(self.translate(np.zeros(1))[0])
 
     @property
@@ -124,6 +125,7 @@ class Lognormal(Marginal):
 
     @property
     def log_variance(self) -> float:
+        """Of its logarithm: ln(1 + std²/mean²)."""
         return math.log1p((self.std / self.mean) ** 2)
 
     def translate(self, g: Array) -> Array:

@@ -49,6 +49,7 @@ class Sampler(ABC):
         return self.transposed(points[:, None] == np.arange(math.prod(self.shape)))
 
     def draw(self, rng: np.random.Generator | int | None = None) -> Array:
+        """One Gaussian field's values at its points. `rng` is a generator or a seed."""
         return self(self.normals(np.random.default_rng(rng)))
 
     def many(self, normals: Array) -> Array:

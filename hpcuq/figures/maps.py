@@ -93,10 +93,11 @@ def _annotate(ax: Axes, view: View, item: Map, flat: Array) -> None:
         ax.text(0.5, 0.5, text, size=8, ha="center", bbox=box, transform=ax.transAxes)
     elif item.marked:
         for sign, (x, y) in view.marks.items():
+            is_high = ax.transLimits.transform((x, y))[1] > 0.75  # where it would meet the title
             ax.annotate(
                 sign,
                 (x, y),
-                (-10, 10),
+                (-10, -10 if is_high else 10),
                 textcoords="offset points",
                 size=7,
                 ha="center",

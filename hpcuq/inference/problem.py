@@ -51,6 +51,7 @@ class Problem:
         Noise(self.noise, len(measured(self.data)))
 
     def smooth_prior(self, method: str) -> Gaussian | Chaos:
+        """The prior. Raises InputError, which names the `method`, if it is an ensemble."""
         if isinstance(self.prior, Ensemble):
             raise InputError(f"{method} needs a Gaussian or a Chaos as its prior, not an Ensemble")
         return self.prior

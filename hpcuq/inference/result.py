@@ -39,13 +39,16 @@ class Result(Generic[V]):
 
     @property
     def mean(self) -> Array:
+        """Of the posterior."""
         return self.updated.mean
 
     @property
     def std(self) -> Array:
+        """The posterior's standard deviations."""
         return self.updated.std
 
     def checked(self, strict: bool) -> "Result[V]":
+        """Itself. If `strict`, an update that failed raises `UpdateFailed` instead."""
         if strict and self.failure:
             raise UpdateFailed(self)
         return self

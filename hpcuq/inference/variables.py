@@ -44,6 +44,7 @@ class Gaussian:
         return weights * self.std if self._factor is None else weights * self.std @ self._factor.T
 
     def sample(self, count: int, seed: int | np.random.Generator = 0) -> Array:
+        """Independent draws, one in each row, which `seed` fixes."""
         shape = whole("the count", count, 0), self.germs
         return self.from_normals(np.random.default_rng(seed).standard_normal(shape))
 
@@ -67,18 +68,22 @@ class Ensemble:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """That of one member."""
         return self.members.shape[1:]
 
     @property
     def mean(self) -> Array:
+        """Over the members."""
         return self.members.mean(axis=0)
 
     @property
     def std(self) -> Array:
+        """Each entry's standard deviation over the members."""
         return self.members.std(axis=0, ddof=1)
 
     @property
     def covariance(self) -> Array:
+        """(size, size), over the members."""
         return np.atleast_2d(np.cov(self.members.T))
 
     def sample(self, count: int, seed: int | np.random.Generator = 0) -> Array:

@@ -78,6 +78,7 @@ class Force:
     noise: float
 
     def residual(self, reaction: Array) -> float:
+        """Measured less computed, in units of the noise. `reaction` is (steps, boundaries, 3)."""
         return float(self.value - reaction[self.step, self.boundary, self.axis]) / self.noise
 
 
@@ -95,6 +96,7 @@ class Observation:
 
     @property
     def count(self) -> int:
+        """Of the measured values, before they are condensed."""
         return sum(len(c.values) for c in self.components) + len(self.forces)
 
     @property

@@ -28,6 +28,7 @@ class Block:
 
     @property
     def corners(self) -> Array:
+        """(elements, corners): the nodes at them."""
         return self.cells[:, : self.element.corners]
 
     @property

@@ -58,6 +58,7 @@ class Mesh:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "Mesh":
+        """The mesh that was stored as these arrays."""
         sets: dict[str, Any] = {kind: {} for kind in (*_SETS, "layering", "arrays")}
         for key, members in arrays.items():
             kind, _, name = key.partition("/")
@@ -88,6 +89,7 @@ class Mesh:
 
     @property
     def element_count(self) -> int:
+        """Over all blocks."""
         return len(self.cells)
 
     @cached_property
@@ -112,6 +114,7 @@ class Mesh:
 
     @cached_property
     def element_volumes(self) -> Array:
+        """(elements,), undeformed."""
         weights = self.quadrature_weights
         return self.join_elements([block.by_element(weights).sum(axis=1) for block in self.blocks])
 
@@ -205,6 +208,7 @@ class Mesh:
         return float(2 * self.quadrature_weights.sum() / self.nodal_areas(self.outer_faces).sum())
 
     def elements_of(self, name: str) -> Array:
+        """The numbers of the elements in this set."""
         return self.element_sets[_spelling(name, "element set", self.element_sets)]
 
     def nodes_of(self, name: str) -> Array:
@@ -248,6 +252,7 @@ class Mesh:
         return np.where(without, -1, owner)
 
     def faces_among(self, nodes: Array) -> Array:
+        """(faces, nodes of a face): the outer faces that have only these nodes."""
         return self.outer_faces[np.isin(self.outer_faces, nodes).all(axis=1)]
 
     def _any_set(self, name: str) -> str:

@@ -155,17 +155,20 @@ class Model:
 
     @property
     def mesh(self) -> Mesh:
+        """The study's mesh. Raises InputError if it has none."""
         if self.file.mesh is None:
             raise InputError(f"{self.file.path}: there is no [mesh]")
         return self.file.mesh
 
     @cached_property
     def inputs(self) -> Inputs:
+        """Makes the fields from a row of normals, or from a sample's number."""
         with threadpool_limits(1):  # a threaded BLAS would make the last bits depend on the threads
             return Inputs(self.file.joint(), self.study.seed)
 
     @cached_property
     def criterion(self) -> Criterion:
+        """Judges a stress, as `[failure]` says."""
         return Criterion(self.file, self.mesh, None if self.study.solver else self._probed)
 
     def _probed(self) -> Probe:
@@ -181,10 +184,12 @@ class Model:
 
     @property
     def events(self) -> list[Event]:
+        """Those whose probability the study asks for: rupture, and each threshold."""
         return events_of(self.study.failure)
 
     @property
     def solver(self) -> Backend:
+        """The built-in solver or the study's other one, which is set up on first use."""
         with self._setting_up:
             if self._solver is None and (table := self.study.solver):
                 self._solver = external_solver(table, self.mesh, self.study.kept, self.work)
@@ -220,6 +225,7 @@ class Model:
 
     @property
     def is_prepared(self) -> bool:
+        """Whether the solver has been set up."""
         return self._solver is not None
 
     def prepare(self) -> Self:
@@ -264,6 +270,7 @@ class Model:
         return self._chain(lambda: {"trial": fields})[0]
 
     def solved_together(self, draws: Sequence[Fields]) -> list[Sample]:
+        """As `solved`, for several samples' fields in one batch."""
         return self._chain(lambda: {f"trial-{i}": fields for i, fields in enumerate(draws)})
 
     def _chain(self, draw: Callable[[], Mapping[str, Fields]]) -> list[Sample]:
@@ -299,6 +306,7 @@ class Model:
 
     @property
     def judged_output(self) -> str:
+        """The array of a batch from which the judged stress is taken."""
         name = self.study.failure.stress
         return f"outputs/{MEASURES[name].tensor}" if self._judges_tensor else self.stored_as(name)
 

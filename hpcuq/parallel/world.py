@@ -38,9 +38,11 @@ class World:
 
     @property
     def is_root(self) -> bool:
+        """Whether this is rank 0, which writes the results."""
         return self.rank == 0
 
     def require_mpi(self) -> None:
+        """Raises InputError if several processes were started without MPI."""
         if self.size > 1 and self.comm is None:
             raise InputError(
                 "torchrun serves `hpcuq train` and `fit` only; use mpirun or srun for this"
@@ -79,6 +81,7 @@ class World:
         return replace(self, comm=comm, rank=comm.rank, size=comm.size) if member else None
 
     def map_threads(self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
+        """In order, on this rank's threads."""
         pool = ThreadPoolExecutor(self.threads)
         try:
             return list(pool.map(function, items))
@@ -97,6 +100,7 @@ class World:
         return self.comm is None or _completes(self.error_comm.Ibarrier(), 3.0)
 
     def gather_errors(self, message: str) -> list[str]:
+        """All ranks call this, and get every rank's message."""
         return [message] if self.comm is None else self.error_comm.allgather(message)
 
     def abort(self, code: int) -> None:
@@ -104,6 +108,7 @@ class World:
         self.comm.Abort(code)
 
     def finalise(self) -> None:
+        """Ends MPI, if it was started."""
         if self.comm is not None:
             from mpi4py import MPI
 

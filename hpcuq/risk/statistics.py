@@ -14,6 +14,7 @@ class Moments:
         self._squares: Array = np.zeros(())
 
     def add(self, batch: Array) -> None:
+        """Takes in a batch, whose first axis counts samples."""
         if len(batch):
             own = Moments()
             own.count, own.mean = len(batch), batch.mean(axis=0, dtype=float)
@@ -21,6 +22,7 @@ class Moments:
             self.merge(own)
 
     def merge(self, other: "Moments") -> None:
+        """Takes in all that the other has seen."""
         if not (n := other.count):
             return
         shift, total, within = other.mean - self.mean, self.count + n, other._squares
@@ -29,6 +31,7 @@ class Moments:
 
     @property
     def std(self) -> Array:
+        """The sample standard deviation of each entry."""
         return np.sqrt(self._squares / max(self.count - 1, 1))
 
     @property

@@ -29,12 +29,14 @@ class Tally:
             np.add.at(self.origins[i], places[peaks > limit], 1)
 
     def merge(self, later: "Tally") -> None:
+        """Takes in the samples that follow its own."""
         self._peaks += later._peaks
         self.exceeded += later.exceeded
         self.origins += later.origins
 
     @property
     def peaks(self) -> Array:
+        """Of all samples so far, in their order."""
         return np.concatenate(self._peaks)
 
     @property

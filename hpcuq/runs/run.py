@@ -112,10 +112,12 @@ class Run:
 
     @cached_property
     def data(self) -> list[Displacements]:
+        """The measured displacements that `identify` stored."""
         return specimen.read_data(self.folder)
 
     @cached_property
     def observation(self) -> Observation:
+        """Those data, placed on the mesh."""
         return observation_of(self.study, self.mesh, self.data)
 
     @cached_property
@@ -209,6 +211,7 @@ class Run:
 
     @property
     def is_trained(self) -> bool:
+        """Whether the study's surrogate is stored whole."""
         trains = self.study.surrogate is not None
         return trains and files.is_intact(self.surrogate_path, self.folder.key)
 
@@ -226,6 +229,7 @@ class Run:
         return Samples(self.model, name, survey, self.stored_fields(name))
 
     def ensemble(self, number: int, finished: bool) -> tuple[dict[str, Array], dict[str, Any]]:
+        """The arrays and notes of one of `identify`'s ensembles. Raises RunError if it is damaged."""
         file = specimen.EnsembleFile(self.folder.samples(self.main_set), number)
         arrays, notes = file.read()
         if not notes or (finished and "residuals" not in arrays):
@@ -267,6 +271,7 @@ class Run:
         return "identify" if self.posterior else "solve" if name == PRIOR else "sample"
 
     def incomplete(self, samples: Samples) -> RunError:
+        """The error that says which samples are missing, and which command adds them."""
         command, survey = self.command(self.verb_for(samples.name)), samples.survey
         return RunError(
             f"the run is partial: {ranges.count(survey.missing):,} of {ranges.count(survey.wanted):,} "

@@ -44,6 +44,7 @@ class Sweep:
 
     @property
     def is_reported(self) -> bool:
+        """Whether its summary is complete, and of the present study and values."""
         stored = self.folder.results.summary()
         return self._is_current(stored) and not stored["partial"]
 

@@ -90,6 +90,7 @@ class StudyFile:
 
     @property
     def medians(self) -> dict[str, float]:
+        """Each field's value in the nominal body."""
         return self.study.medians
 
     def values(self, fields: Values) -> Values:
@@ -128,10 +129,12 @@ class StudyFile:
 
     @cached_property
     def boundaries(self) -> Sequence[Boundary]:
+        """The supports and loads, placed on its mesh."""
         assert self.mesh is not None
         return self.study.boundaries(self.mesh) if self.placed is None else self.placed
 
     def assembly(self) -> Assembly:
+        """The finite-element equations. Raises InputError if the study has nothing to solve."""
         study = self.study
         if self.mesh is None or not study.solves:
             raise InputError(

@@ -62,10 +62,12 @@ class Study(Table):
 
     @cached_property
     def materials(self) -> Materials:
+        """The `[material]` table, read into laws and frames."""
         return read_materials(self.material or {})
 
     @property
     def solves(self) -> bool:
+        """Whether it has a material or another solver, and so more than fields."""
         return self.material is not None or self.solver is not None
 
     @property
@@ -77,6 +79,7 @@ class Study(Table):
 
     @property
     def is_prestressed(self) -> bool:
+        """Whether a boundary has an `imaged` pressure."""
         return any(boundary.imaged is not None for boundary in self.boundary)
 
     @property
@@ -99,6 +102,7 @@ class Study(Table):
 
     @property
     def kept(self) -> list[str]:
+        """The names of the outputs that are stored for each sample."""
         return self.output.keep or []
 
     @property
@@ -132,6 +136,7 @@ class Study(Table):
         return read_formula(text)
 
     def fields_in(self, text: str) -> list[str]:
+        """The fields that this formula names."""
         return [name for name in self.formula(text).names if name in self.fields]
 
     def arrays_in(self, uses: Iterable[Use]) -> list[str]:
@@ -155,19 +160,23 @@ class Study(Table):
 
     @property
     def strength_fields(self) -> list[str]:
+        """Those that a strength names."""
         return self._fields_of("strength")
 
     @property
     def used_fields(self) -> list[str]:
+        """Those that the solve or a strength takes."""
         return sorted({*self.inputs, *self.strength_fields})
 
     @property
     def unused_fields(self) -> list[str]:
+        """Those that are only drawn and stored."""
         used = self.used_fields
         return [name for name in self.fields if name not in used]
 
     @property
     def medians(self) -> dict[str, float]:
+        """Each field's value in the nominal body."""
         return {name: table.distribution.median for name, table in self.fields.items()}
 
     @property
@@ -204,6 +213,7 @@ class Study(Table):
 
     @property
     def sensitivity_budget(self) -> int:
+        """In solves: the stated one, or else 200 for each input and at least 1,000."""
         stated = self.sensitivity and self.sensitivity.budget
         return stated or max(1000, 200 * len(self.inputs))
 
@@ -229,6 +239,7 @@ class Study(Table):
         )
 
     def boundaries(self, mesh: meshes.Mesh) -> list[fem.Boundary]:
+        """Its supports and loads, placed on this mesh."""
         built = []
         for number, boundary in enumerate(self.boundary, 1):
             with at(f"boundary[{number}].on"):

@@ -34,10 +34,12 @@ class Calibration:
 
     @classmethod
     def none(cls, outputs: int) -> "Calibration":
+        """For a surrogate of so many outputs that is not calibrated."""
         return cls(np.empty((0, outputs)), np.empty((0, outputs)))
 
     @classmethod
     def of(cls, truth: Array, prediction: Prediction) -> "Calibration":
+        """From the true values of held-out fields, and the prediction for them."""
         return cls.of_batches([(truth, prediction)])
 
     @classmethod
@@ -56,6 +58,7 @@ class Calibration:
 
     @property
     def fields(self) -> int:
+        """How many it was calibrated on."""
         return len(self.of_peaks)
 
     def vouches_for(self, level: float) -> bool:

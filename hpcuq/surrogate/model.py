@@ -55,6 +55,7 @@ class Surrogate:
     _ensembles: dict[torch.device, Ensemble] = field(default_factory=dict, repr=False)
 
     def ensemble(self, device: torch.device) -> Ensemble:
+        """Its networks on this device, which are built once."""
         if device not in self._ensembles:
             inputs = len(self.input_mean) + (self.start.features if self.start else 0)
             self._ensembles[device] = Ensemble(
@@ -127,6 +128,7 @@ class Surrogate:
         return ((seen < self.usual[0]) | (seen > self.usual[1])).any(axis=(1, 2))
 
     def stored(self) -> tuple[dict[str, Array], dict[str, Any]]:
+        """The arrays and the notes from which `restore` makes it again."""
         arrays = {name: getattr(self, name) for name in _ARRAYS} | self.geometry.stored()
         arrays |= {"pointwise": self.calibration.pointwise, "of_peaks": self.calibration.of_peaks}
         if self.start and self.rest is not None:
@@ -136,6 +138,7 @@ class Surrogate:
 
     @classmethod
     def restore(cls, arrays: Mapping[str, Array], notes: Mapping[str, Any]) -> "Surrogate":
+        """From what `stored` gave. Raises InputError if a later release wrote that."""
         if notes["format"] > FORMAT:
             raise InputError(
                 f"the surrogate has format {notes['format']}; upgrade hpcuq to read it"

@@ -33,6 +33,7 @@ class Team:
         return _part(count, self.rank, self.size)
 
     def map(self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
+        """In order, on the team's threads."""
         return list((self.pool.map if self.pool else map)(function, items))
 
     def gather(self, rows: Tensor, count: int) -> Tensor:

@@ -100,6 +100,7 @@ class Training:
 
     @property
     def step(self) -> int:
+        """How many steps have been taken."""
         return int(self.clock[0])
 
     @property
@@ -135,11 +136,13 @@ class Training:
             self._validate()
 
     def finish(self) -> Surrogate:
+        """Takes the remaining steps, and gives the surrogate, which is not yet calibrated."""
         while self.step < self.steps:
             self.advance()
         return self.surrogate()
 
     def state(self) -> dict[str, Array]:
+        """The arrays of a checkpoint."""
         return {
             name: getattr(self, name).cpu().numpy() for name in ("clock", "particles", "moments")
         }
@@ -153,6 +156,7 @@ class Training:
         return True
 
     def follow_first_process(self) -> None:
+        """Every process of the team takes the first one's state."""
         clock = self.clock.to(self.team.device)
         self.team.broadcast(clock, self.particles, self.moments)
         self.clock = clock.cpu()

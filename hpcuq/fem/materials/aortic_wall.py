@@ -93,6 +93,7 @@ class AorticWall(Law):
 
     @property
     def families(self) -> Families:
+        """The collagen's two, at ± its `angle`."""
         return Families((self.collagen.angle,))
 
     def kernel(self, values: Values) -> Kernel:

@@ -44,6 +44,7 @@ class FormulaLaw(Law):
 
     @property
     def families(self) -> Families | None:
+        """Those whose invariants the energy names, or None."""
         names = set(read_formula(self.energy).names)
         first, second = names & {"I4", "I5", "I8"}, names & {"I6", "I7", "I8"}
         if self.angle is None or not (first or second):

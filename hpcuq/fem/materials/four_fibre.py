@@ -34,6 +34,7 @@ class FourFibre(Law):
 
     @property
     def families(self) -> Families:
+        """Two at ± `angle`, and those at 0° and 90°."""
         return Families((self.angle,), optional=(0, 90))
 
     def kernel(self, values: Values) -> Kernel:

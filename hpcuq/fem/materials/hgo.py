@@ -25,6 +25,7 @@ class HGO(Law):
 
     @property
     def families(self) -> Families:
+        """Two, at ± `angle`."""
         return Families((self.angle,))
 
     def kernel(self, values: Values) -> Kernel:
@@ -52,6 +53,7 @@ class NonSymmetricHGO(Law):
 
     @property
     def families(self) -> Families:
+        """Two, at ± `angle`."""
         return Families((self.angle,))
 
     def kernel(self, values: Values) -> Kernel:

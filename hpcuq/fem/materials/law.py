@@ -61,10 +61,12 @@ class Law(Parameters):
 
     @property
     def families(self) -> Families | None:
+        """Its fibres' directions, or None if it is isotropic."""
         return None
 
     @property
     def anisotropic(self) -> bool:
+        """Whether it has fibres, and so needs material axes."""
         return self.families is not None
 
     def at_rest(self, values: Values) -> Rest | None:
