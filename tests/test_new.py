@@ -11,7 +11,7 @@ from hpcuq.demos.aneurysm import study_in
 from hpcuq.model.ladder import Ladder, Level
 from hpcuq.model.model import stacked
 from tests.helpers import hpcuq
-from tests.scans import saved, tube
+from tests.scans import CLAMP, saved, study, tube
 
 
 def test_the_study_has_the_published_values(tmp_path):
@@ -64,3 +64,15 @@ def test_the_meshs_error_of_a_wall_with_thrombus_and_random_thickness(tmp_path):
     (rung,), failures = ladder(batch)
     assert failures == [None, None]
     assert rung.peaks[:, 0] == pytest.approx(model.peaks(batch), rel=0.05)
+
+
+@pytest.mark.parametrize(("weakest", "warned"), [(0, True), (20, False)])
+def test_the_report_warns_if_failure_begins_at_an_end(tmp_path, weakest, warned):
+    wall = {"surface": saved(tube(10, 40), tmp_path / "a.stl"), "thickness": 2, "size": 8}
+    fields = {"p": {"marginal": {"distribution": "normal", "mean": 16, "std": 1}}}
+    failure = {"strength": f"40 + 30 * abs(z - {weakest})", "refinement": 0}
+    boundary = [CLAMP, {"on": "inner", "pressure": "p"}]
+    run(
+        study(wall, fields=fields, boundary=boundary, failure=failure, samples=12), tmp_path / "run"
+    )
+    assert ("at an end of the wall" in (tmp_path / "run/report.html").read_text()) == warned

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from hpcuq.analyses.places import Place, clusters
 from hpcuq.analyses.results import Results
 from hpcuq.risk import Estimate
@@ -12,6 +14,7 @@ NOT_VALIDATED = (
     "This result is not clinically validated. It is for research, and must not guide the care of a "
     "patient."
 )
+_AT_AN_END = 2  # thicknesses
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Wall:
     index: dict[str, Any] | None
     rupture: Estimate | None
     beginnings: Beginnings | None
+    at_ends: Sequence[Place]  # those of the beginnings that lie at an end
 
 
 def beginnings_of(results: Results) -> Beginnings | None:
@@ -58,4 +62,11 @@ def wall_of(results: Results) -> Wall | None:
         index = {"mean": worst.mean, "largest": worst.largest, "place": worst.place}
     rupture = stresses.rupture.probabilities[0].best if stresses.rupture else None
     diameter = float(diameters.max()), foot.tolist()
-    return Wall(diameter, stress, index, rupture, beginnings_of(results))
+    beginnings, ends = beginnings_of(results), mesh.points[mesh.nodes_of("ends")]
+    reach = _AT_AN_END * np.median(mesh.layering.thickness)
+    at_ends = [
+        place
+        for place in (beginnings.places if beginnings else ())
+        if np.linalg.norm(ends - place.at, axis=1).min() < reach
+    ]
+    return Wall(diameter, stress, index, rupture, beginnings, at_ends)

@@ -39,6 +39,12 @@ def add_answer(results: Results, stresses: Stresses, draft: Draft) -> None:
         table = _wall(wall, results, draft.labels)
         draft.headlines += ["{}: {}, at {}".format(*row) for row in table.rows[:-1] if row[2]]
         draft.headlines.append(NOT_VALIDATED)
+        if (share := sum(place.share for place in wall.at_ends)) >= _STANDS_OUT:
+            draft.alerts.append(
+                f"{percent(share)} of the peaks lie at an end of the wall, most of them near "
+                f"{draft.labels.place(wall.at_ends[0].at)}. So the result depends on how that end is "
+                "cut and held. Clip the vessel further out, where it is round."
+            )
         items += [
             Table(table.header, [row for row in table.rows if row[1]]),
             Point(NOT_VALIDATED, ""),
