@@ -22,7 +22,9 @@ struct Block {
     const Index* cells;         // (element, node)
     const Index* slots;         // (element, node, node): the place of each block in the tangent
     const Index* first_points;  // (element), among the mesh's quadrature points
-    const double* gradients;    // (group, point, A, 3, lane), along the material axes; aligned as a Pack
+    long stride;                // between the groups' gradients, in points; 0 if all share those of one
+    const double* gradients;    // (group, point, node, 3, lane), along the material axes; aligned as a Pack
+    const double* bubbles;      // (group, point, 3, lane), likewise
     const double* weights;      // (group, point, lane)
 
     explicit Block(Arguments& given)
@@ -31,9 +33,12 @@ struct Block {
           cells(given.indices("cells", long(count) * E::nodes)),
           slots(given.indices("slots", long(count) * E::nodes * E::nodes)),
           first_points(given.indices("first_points", count)),
-          gradients(given.doubles("gradients", padded() * E::points * A * 3)),
+          stride(given.extent("gradients", 0) > 1 ? E::points : 0),
+          gradients(given.doubles("gradients", (stride ? padded() : W) * E::points * E::nodes * 3)),
+          bubbles(A > E::nodes ? given.doubles("bubbles", padded() * E::points * 3) : nullptr),
           weights(given.doubles("weights", padded() * E::points)) {
-        if (std::uintptr_t(gradients) % sizeof(Pack)) Arguments::unknown("gradients", "not aligned");
+        if ((std::uintptr_t(gradients) | std::uintptr_t(bubbles)) % sizeof(Pack))
+            Arguments::unknown("gradients", "not aligned");
     }
 
     long padded() const { return (long(count) + W - 1) / W * W; }
@@ -57,23 +62,39 @@ struct Group {
     }
 };
 
+// Of the shape functions at a point, as an array (A, 3).
+template <int nodes, int A>
+struct Gradients {
+    const Vector *of_nodes, *of_bubble;
+
+    const Vector& operator[](int a) const { return A == nodes || a < nodes ? of_nodes[a] : *of_bubble; }
+};
+
+// Asks memory for so many bytes.
+inline void fetch(std::uintptr_t address, unsigned bytes) {
+    for (unsigned n = 0; n < bytes; n += 64) __builtin_prefetch(reinterpret_cast<const void*>(address + n), 0, 2);
+}
+
 // One quadrature point of each element of a group.
 template <class E, int A = E::nodes>
 struct Point {
-    const Pack (&dN)[A][3];
+    Gradients<E::nodes, A> dN;
     Pack weight;
     Index number[W];
 
     Point(const Block<E, A>& block, const Group<E>& group, int q)
-        : dN(reinterpret_cast<const Pack (*)[A][3]>(block.gradients)[long(group.first) / W * E::points + q]),
+        : dN{reinterpret_cast<const Vector*>(block.gradients) + (group.first / W * block.stride + q) * E::nodes,
+             A > E::nodes ? reinterpret_cast<const Vector*>(block.bubbles) + long(group.first) / W * E::points + q
+                          : nullptr},
           weight(load(block.weights + long(group.first) * E::points + q * W)) {
         for (int l = 0; l < W; ++l) number[l] = group.first_point[l] + q;
     }
 
     // Asks memory for the same point's gradients in the next group.
-    void fetch_next() const {
-        const std::uintptr_t next = std::uintptr_t(&dN) + E::points * sizeof dN;
-        for (unsigned n = 0; n < sizeof dN; n += 64) __builtin_prefetch(reinterpret_cast<const void*>(next + n), 0, 2);
+    void fetch_next(const Block<E, A>& block) const {
+        constexpr unsigned bytes = E::nodes * sizeof(Vector);
+        if (block.stride) fetch(std::uintptr_t(dN.of_nodes) + E::points * bytes, bytes);
+        if (A > E::nodes) fetch(std::uintptr_t(dN.of_bubble) + E::points * sizeof(Vector), sizeof(Vector));
     }
 };
 
@@ -88,17 +109,19 @@ inline void gather(const Group<E>& group, const double* state, Pack (&u)[A][N]) 
 }
 
 // The values before `first` are zero.
-template <int first = 0, int A, int N>
-inline void gradient(const Pack (&u)[A][N], const Pack (&dN)[A][3], Pack (&grad)[N][3]) {
-    for (int i = 0; i < N; ++i)
-        for (int j = 0; j < 3; ++j) {
-            grad[i][j] = u[first][i] * dN[first][j];
-            for (int a = first + 1; a < A; ++a) grad[i][j] += u[a][i] * dN[a][j];
-        }
+template <int first = 0, int A, int N, class Shapes>
+inline void gradient(const Pack (&u)[A][N], const Shapes& dN, Pack (&grad)[N][3]) {
+    Pack sum[N][3];
+    for (int n = 0; n < 3 * N; ++n) sum[n / 3][n % 3] = u[first][n / 3] * dN[first][n % 3];
+#pragma GCC unroll 28
+    for (int a = first + 1; a < A; ++a)
+        for (int i = 0; i < N; ++i)
+            for (int j = 0; j < 3; ++j) sum[i][j] += u[a][i] * dN[a][j];
+    for (int n = 0; n < 3 * N; ++n) grad[n / 3][n % 3] = sum[n / 3][n % 3];
 }
 
-template <int A, int N>
-inline void add_divergence(const Pack (&flux)[N][3], const Pack (&dN)[A][3], Pack weight, Pack (&force)[A][N]) {
+template <int A, int N, class Shapes>
+inline void add_divergence(const Pack (&flux)[N][3], const Shapes& dN, Pack weight, Pack (&force)[A][N]) {
     for (int i = 0; i < N; ++i) {
         const Vector f = {weight * flux[i][0], weight * flux[i][1], weight * flux[i][2]};
         for (int a = 0; a < A; ++a)
@@ -114,7 +137,7 @@ inline void divergence(const Block<E, A>& block, const Group<E>& group, const Pa
     constexpr int count = A - first < 4 ? A - first : 4;
     Pack sum[count][N] = {};
     for (int q = 0; q < E::points; ++q) {
-        const auto& dN = Point<E, A>(block, group, q).dN;
+        const auto dN = Point<E, A>(block, group, q).dN;
         for (int j = 0; j < 3; ++j)
             for (int a = 0; a < count; ++a)
                 for (int i = 0; i < N; ++i) sum[a][i] += flux[q][i][j] * dN[first + a][j];
@@ -127,9 +150,8 @@ inline void divergence(const Block<E, A>& block, const Group<E>& group, const Pa
     if constexpr (first + count < A) divergence<first + count>(block, group, flux, force);
 }
 
-template <int A, int N>
-inline void add_stiffness(const Pack (&tangent)[N][3][N][3], const Pack (&dN)[A][3], Pack weight,
-                          Pack (&K)[A][A][N][N]) {
+template <int A, int N, class Shapes>
+inline void add_stiffness(const Pack (&tangent)[N][3][N][3], const Shapes& dN, Pack weight, Pack (&K)[A][A][N][N]) {
     for (int a = 0; a < A; ++a)
         for (int i = 0; i < N; ++i)
             for (int k = 0; k < N; ++k) {

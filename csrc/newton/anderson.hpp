@@ -66,22 +66,30 @@ public:
     void mix(const Product& scale, Vector& state) const {
         double weight[depth], older = 0;
         weights(scale, weight);
-        state = newest_;
-        for (int k = added_ - count(); k + 1 < added_; ++k) {
-            const float* change = change_[k % depth].get();
-            older += weight[k % depth];
-            for (std::size_t i = 0; i < size_; ++i) state[i] += older * change[i];
+        const float* changes[depth];
+        float shares[depth];
+        int used = 0;
+        for (int k = added_ - count(); k + 1 < added_; ++k, ++used)
+            changes[used] = change_[k % depth].get(), shares[used] = float(older += weight[k % depth]);
+        // In short stretches, so that memory delivers all the past side by side.
+        for (std::size_t first = 0; first < size_; first += stretch) {
+            float sum[stretch] = {};
+            for (int k = 0; k < used; ++k)
+                for (std::size_t i = 0; i < stretch; ++i) sum[i] += shares[k] * changes[k][first + i];
+            for (std::size_t i = 0; i < std::min(stretch, size_ - first); ++i)
+                state[first + i] = newest_[first + i] + sum[i];
         }
     }
 
 private:
     using Past = std::unique_ptr<float[]>;
     static constexpr int depth = 12;  // past iterates that are mixed
+    static constexpr std::size_t stretch = 32;
 
     int count() const { return std::min(added_, depth); }
 
     float* room(Past& past) const {
-        if (!past) past.reset(new float[size_]);
+        if (!past) past.reset(new float[size_ + stretch]), std::fill_n(&past[size_], stretch, 0.f);
         return past.get();
     }
 

@@ -1,5 +1,6 @@
-// A sample whose nodes have moved, or that is prestrained, keeps the mesh's gradients B = sum of
-// x (x) dN. Each point then has a frame G, with F = B G, and stands for its weight over det G.
+// A sample whose nodes have moved, or that is prestrained, takes the gradients B = sum of x (x) dN by
+// the element's own coordinates. All elements share these dN, which so stay in the cache. Each point
+// then has a frame G, with F = B G, and stands for its weight over det G.
 //
 // G = M V A. M is the inverse of B in the sample's own shape, A holds the material axes, and V is the
 // prestrain: the Stretch of H = grad w, with the volume ratio that the pressure in the image gives.
@@ -46,8 +47,8 @@ namespace hpcuq::HPCUQ_ISA {
     for (int n = 0; n < 9; ++n) s.cof[n / 3][n % 3] = n % 4 ? Pack{} : s.J;
 }
 
-template <int S>
-inline void turn_gradients(const Pack (&dN)[S][3], const Tensor& G, Pack (&to)[S][3]) {
+template <int S, class Shapes>
+inline void turn_gradients(const Shapes& dN, const Tensor& G, Pack (&to)[S][3]) {
     for (int a = 0; a < S; ++a)
         for (int j = 0; j < 3; ++j) to[a][j] = dot(dN[a], {G[0][j], G[1][j], G[2][j]});
 }

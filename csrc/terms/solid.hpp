@@ -257,7 +257,9 @@ private:
             const Tensor* G = !frames ? nullptr : imaging_ ? &imaged[b] : &frames[q];
             const Pack weight = G ? point.weight / determinant(*G) : point.weight;
             const Pack pressure = at_point(pressures, q), theta = thetas[q];
-            point.fetch_next();
+            point.fetch_next(block_);
+            if (frames) fetch(std::uintptr_t(frames + q) + Q * sizeof(Tensor), sizeof(Tensor));
+            if (imaging_) fetch(std::uintptr_t(axes + q) + Q * sizeof(Tensor), sizeof(Tensor));
 
             PointState& s = points[b];
             find_stress<need>(F[b], strained[b], law[b], pressure, s);
@@ -269,9 +271,9 @@ private:
             if (G) multiply<false, true>(flux[q], *G, flux[q]), reference += imaging_ ? weight * s.J : weight;
 
             if constexpr (need == Need::tangent) {
-                Pack turned[S][3];
-                if (frames) turn_gradients(point.dN, frames[q], turned);
-                const Pack(&dN)[S][3] = frames ? turned : point.dN;
+                Pack dN[S][3];
+                if (frames) turn_gradients(point.dN, frames[q], dN);
+                for (int n = 0; !frames && n < 3 * S; ++n) dN[n / 3][n % 3] = point.dN[n / 3][n % 3];
                 if (imaging_) {
                     Tensor H;
                     gradient<1>(x, dN, H);

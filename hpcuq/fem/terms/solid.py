@@ -8,7 +8,7 @@ from hpcuq.arrays import Array
 from hpcuq.fem.marks import IMAGING, PRESTRAIN
 from hpcuq.fem.materials import Law
 from hpcuq.fem.parameters import Values
-from hpcuq.fem.terms.term import Arguments, InElements, aligned
+from hpcuq.fem.terms.term import Arguments, InElements, by_lane
 from hpcuq.fem.topology import Topology
 from hpcuq.mesh import Mesh
 
@@ -34,20 +34,26 @@ class SolidTerm(InElements):
 
     def geometry(self, mesh: Mesh) -> Arguments:
         block, lanes, more = self.block, self.lanes, self.placed(mesh.points) | {"axes": 0.0}
-        gradients = block.shape_gradients(mesh.points, lanes)
-        if block.element.bubble:
+        element, weights = block.element, block.by_element(mesh.quadrature_weights)[lanes]
+        axes = np.broadcast_to(np.eye(3), (*weights.shape, 3, 3))
+        axes = axes if self.axes is None else block.by_element(self.axes)[lanes]
+        if element.bubble:
             bubble = block.bubble_gradients(mesh.points, lanes)
-            gradients = np.concatenate([gradients, bubble[..., None, :]], axis=-2)
-            weights = block.by_element(mesh.quadrature_weights)[lanes]
-            more["bubble_sizes"] = block.element.bubble.unseen * np.vecdot(
-                weights, np.vecdot(bubble, bubble)
+            sizes = np.vecdot(weights, np.vecdot(bubble, bubble))
+            turned = bubble[..., None, :] @ (
+                block.jacobians(mesh.points, lanes) if self.framed else axes
             )
-        axes = np.broadcast_to(np.eye(3), (*gradients.shape[:3], 3, 3))
-        if self.axes is not None:
-            gradients = gradients @ (axes := block.by_element(self.axes)[lanes])
-        if self.framed:
-            more["axes"] = aligned(np.moveaxis(axes, 1, -1))
-        return self.in_lanes(mesh, gradients) | more
+            more["bubbles"] = by_lane(turned[..., 0, :])
+            more["bubble_sizes"] = element.bubble.unseen * sizes
+        if not self.framed:
+            gradients = block.shape_gradients(mesh.points, lanes)
+            return self.in_lanes(mesh, gradients if self.axes is None else gradients @ axes) | more
+        own = element.gradient_at_points
+        return more | {
+            "gradients": by_lane(np.broadcast_to(own, (1, lanes.shape[1], *own.shape))),
+            "weights": by_lane(np.broadcast_to(element.weights, weights.shape)),
+            "axes": by_lane(axes),
+        }
 
     def placed(self, positions: Array) -> Arguments:
         return {"positions": positions}

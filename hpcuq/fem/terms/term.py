@@ -72,12 +72,14 @@ class InElements(Term):
     def in_lanes(self, mesh: Mesh, gradients: Array) -> Arguments:
         """`gradients` is (groups, lanes, Q, shape functions, 3)."""
         weights = self.block.by_element(mesh.quadrature_weights)[self.lanes]
-        by_lane = aligned(np.moveaxis(gradients, 1, -1))
-        return {"gradients": by_lane, "weights": np.moveaxis(weights, 1, -1)}
+        return {"gradients": by_lane(gradients), "weights": by_lane(weights)}
 
 
-def aligned(values: Array) -> Array:
-    """A copy that starts on a cache line, so that a kernel can read whole vectors in place."""
+def by_lane(values: Array) -> Array:
+    """(groups, lanes, ...) -> (groups, ..., lanes), on a cache line, so that a kernel can read whole
+    vectors in place.
+    """
+    values = np.moveaxis(values, 1, -1)
     room = np.empty(values.size + 8)
     copy = room[-room.ctypes.data % 64 // 8 :][: values.size].reshape(values.shape)
     copy[...] = values
