@@ -30,7 +30,7 @@ from hpcuq.mesh.wall.synthetic import aneurysm, write_stl
 from hpcuq.model import Criterion
 from hpcuq.study import StudyFile, load
 
-SAMPLES, COMPARED = 64, 2
+SAMPLES, COMPARED = 192, 2
 SCATTER, LENGTH = 0.3, 20
 
 
@@ -134,21 +134,31 @@ def ours(file: StudyFile, fields: list[Values]) -> tuple[float, float, str, floa
     """Seconds for the set-up and for a sample, the work of one, and the error in stress."""
     set_up, solver = cpu_timed(file.solver)
 
-    def solve() -> list[Any]:
-        samples = list(map(file.values, fields))
-        batches = (samples[first : first + 16] for first in range(0, len(samples), 16))
-        return [each for batch in batches for each in solver.solve_many(batch, wanted=["stress"])]
+    def solve(first: int) -> list[tuple[Array, int, int]]:
+        """A run too keeps no solution beyond its batch."""
+        found = solver.solve_many(
+            list(map(file.values, fields[first : first + 16])), wanted=["stress"]
+        )
+        assert all(each.converged for each in found)
+        kept = (each.stress[: not first].astype(np.float32) for each in found)
+        return [
+            (a, s.evaluations, s.factorisations + s.checks)
+            for a, s in zip(kept, found, strict=True)
+        ]
 
-    seconds, found = cpu_timed(solve)
-    assert all(each.converged for each in found)
+    seconds, found = cpu_timed(lambda: [row for n in range(0, len(fields), 16) for row in solve(n)])
+    stresses, residuals, factors = zip(*found, strict=True)
     solver.accuracy = 1e-7
     exact = solver.solve_many(list(map(file.values, fields[:4])), wanted=["stress"])
-    errors = (
-        np.abs(a.stress - b.stress).max() / b.stress.max()
-        for a, b in zip(found, exact, strict=False)
+    error = max(
+        np.abs(a - b.stress).max() / b.stress.max() for a, b in zip(stresses, exact, strict=False)
     )
-    residuals, factors = np.mean([(s.evaluations, s.factorisations + s.checks) for s in found], 0)
-    return set_up, seconds / len(found), f"{residuals:.0f} and {factors:.2g}", max(errors)
+    return (
+        set_up,
+        seconds / len(found),
+        f"{np.mean(residuals):.0f} and {np.mean(factors):.2g}",
+        error,
+    )
 
 
 def main() -> None:
