@@ -70,11 +70,6 @@ struct Gradients {
     const Vector& operator[](int a) const { return A == nodes || a < nodes ? of_nodes[a] : *of_bubble; }
 };
 
-// Asks memory for so many bytes.
-inline void fetch(std::uintptr_t address, unsigned bytes) {
-    for (unsigned n = 0; n < bytes; n += 64) __builtin_prefetch(reinterpret_cast<const void*>(address + n), 0, 2);
-}
-
 // One quadrature point of each element of a group.
 template <class E, int A = E::nodes>
 struct Point {

@@ -39,6 +39,11 @@ public:
         }
     }
 
+    void fetch_points(long first, unsigned count) const {
+        for (int k = 0; k < field_count_; ++k)
+            fetch(std::uintptr_t(each_[fields_[k]].values) + first * sizeof(double), count * sizeof(double));
+    }
+
 private:
     int count_ = 0, field_count_ = 0, fields_[max_parameters];  // the fields vary from point to point
     Parameter each_[max_parameters];

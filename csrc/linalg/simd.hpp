@@ -26,6 +26,11 @@ inline Pack load(const float* from) {
 
 inline void store(double* to, Pack x) { *reinterpret_cast<Unaligned*>(to) = x; }
 
+// Asks memory for so many bytes. The address need not be valid.
+inline void fetch(std::uintptr_t address, unsigned bytes) {
+    for (unsigned n = 0; n < bytes; n += 64) __builtin_prefetch(reinterpret_cast<const void*>(address + n), 0, 2);
+}
+
 inline Pack max(Pack a, Pack b) { return a > b ? a : b; }
 inline Pack abs(Pack a) { return max(a, -a); }
 inline Pack min(Pack a, Pack b) { return a < b ? a : b; }

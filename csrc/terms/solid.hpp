@@ -217,6 +217,7 @@ private:
     void add_group(Index first, const double* state, TwoSets& parameter, Residual& residual, bool outputs,
                    [[maybe_unused]] double* blocks, [[maybe_unused]] Condensed<E>* condensed) const {
         const Group<E> group(block_, first);
+        material_.parameters.fetch_points(group.first_point[W - 1] + Q, W * Q);  // likely the next group's
         Pack x[S][3], pressures[M], reference;
         imaging_ ? read<false, true>(group, state, x, pressures) : read<true, true>(group, state, x, pressures);
         const Pack softness = softness_of(group, reference);

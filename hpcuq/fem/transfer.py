@@ -17,7 +17,9 @@ from hpcuq.mesh import Mesh
 
 _REST = 0.7  # the power of r for the rest, and for a bubble
 _LOCAL = 0.4  # that by which steps are scaled from either side
-_OVERALL = 1.7  # that of the largest r, by which all steps are shortened
+_OVERALL = 1.5  # that of the largest r, by which all steps are shortened
+_TURN = 0.8  # that for the linear part of a step
+_PRESSURE = 0.7, -0.2  # for a pressure's step: the powers of that shortening, and of r
 
 
 class Transfer(NamedTuple):
@@ -78,18 +80,21 @@ class Columns:
         self._rest = shape[:, None] * bulge
 
         unknowns, bubbles, pressures = own_unknowns(mesh)
-        self._element = np.full(3 * bubbles + pressures, -1)  # of each bubble's unknown
+        self._element = np.empty(3 * bubbles + pressures, int)  # of each of the elements' unknowns
+        self._is_bubble = np.arange(len(self._element)) < 3 * bubbles
         for block, places in zip(mesh.blocks, unknowns, strict=True):
-            moving = places[:, block.element.pressures :] - mesh.points.size
-            self._element[moving] = block.elements[:, None]
+            self._element[places - mesh.points.size] = block.elements[:, None]
 
     def carrier(self, ratios: Array) -> Carrier:
         """`ratios`, (nodes,), are those of the sample's thickness to the nominal one."""
-        r, own = ratios[:, None], np.append(ratios[self._mesh.cells].mean(axis=1), 1)[self._element]
-        weights = (r - 1) * self._linear + (r**_REST - 1) * self._rest
-        weights[:, 0] += 1
-        states = Transfer(self._sources, weights, own**_REST)
-        local = 0 if self._loose else _LOCAL
+        r, own = ratios[:, None], ratios[self._mesh.cells].mean(axis=1)[self._element]
+        rest = (r**_REST - 1) * self._rest + [1, 0, 0, 0]
+        states = Transfer(
+            self._sources, (r - 1) * self._linear + rest, own ** (_REST * self._is_bubble)
+        )
+        local, turn = (0, 1) if self._loose else (_LOCAL, _TURN)
         overall = ratios.max() ** (-(_OVERALL + 2 * (_LOCAL - local)) / 2)
-        scales = overall * states.scales * own**-local
-        return Carrier(states, Transfer(self._sources, overall * weights * r**-local, scales))
+        weights = overall * r**-local * ((r**turn - 1) * self._linear + rest)
+        of_pressures = overall ** _PRESSURE[0] * own ** _PRESSURE[1]
+        scales = np.where(self._is_bubble, overall * own ** (_REST - local), of_pressures)
+        return Carrier(states, Transfer(self._sources, weights, scales))
