@@ -39,11 +39,10 @@ private:
                 }
                 x[a][i] = lanes, force[a][i] = Pack{};
             }
-        Pack squared{};
         for (int q = 0; q < on_.points; ++q) {
             const double* rule = rule_ + 3 * n * q;
-            Pack pressure;
-            for (int l = 0; l < W; ++l) pressure[l] = factor_ * on_.value(pressure_, face[l], q);
+            Pack pressure = splat(factor_ * pressure_.constant);
+            for (int l = 0; pressure_.values && l < W; ++l) pressure[l] = factor_ * on_.value(pressure_, face[l], q);
             Vector along[2] = {};
             for (int a = 1; a < n; ++a)
                 for (int i = 0; i < 3; ++i)
@@ -51,10 +50,7 @@ private:
             for (int i = 0; i < 3; ++i) {
                 const int j = (i + 1) % 3, k = (i + 2) % 3;
                 const Pack push = pressure * (along[0][j] * along[1][k] - along[0][k] * along[1][j]);
-                for (int a = 0; a < n; ++a) {
-                    const Pack share = rule[3 * a] * push;
-                    force[a][i] += share, squared += share * share;
-                }
+                for (int a = 0; a < n; ++a) force[a][i] += rule[3 * a] * push;
             }
             for (int l = 0; blocks && l < used; ++l) {
                 double own[2][3];
@@ -62,6 +58,8 @@ private:
                 add_stiffness(rule, on_.slots + n * n * face[l], own, pressure[l], blocks);
             }
         }
+        Pack squared{};
+        for (int a = 0; a < n; ++a) squared += dot(force[a], force[a]);
         for (int l = 0; l < used; ++l) {
             for (int a = 0; a < n; ++a)
                 for (int i = 0; i < 3; ++i) residual.values[3L * on_.faces[n * face[l] + a] + i] += force[a][i][l];

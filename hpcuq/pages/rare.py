@@ -25,8 +25,8 @@ def doubts_of(event: str, p: Probability, asked: bool) -> list[str]:
     if steered.estimate and steered.error > steered.wanted:
         seen = (
             f"the error is {100 * steered.error:.0f} %"
-            if np.isfinite(steered.error)
-            else "the error is unknown"
+            if np.isfinite(steered.error) and p.best is steered.estimate
+            else "they gave no narrower interval"
         )
         doubts.append(f"For {event}, the budget of solves ran out, and {seen}.{more}")
     elif steered.solves and not steered.estimate:
