@@ -150,9 +150,10 @@ def test_ranks_arrays_growth_and_interruption_give_the_same_bits(done, tmp_path,
     few = write(tmp_path, SMALL, ("samples = 200", "samples = 50"))
     identify(few, data, tmp_path / "c", "--threads", 1, code=1)
     hpcuq("identify", tmp_path / "c/record/study.toml", "--out", tmp_path / "c")
-    assert sum(calls) < 0.5 * whole + 100
+    first = summary(tmp_path / "c")["identification"]["solves"]
+    assert sum(calls) < first + 50 < 0.8 * whole
     identify(study, data, tmp_path / "c")
-    assert sum(calls) < whole + 128
+    assert sum(calls) < 2 * first + 128  # a later job explains the data again
     for name in "abc":
         assert_same_bits(exported(tmp_path / name), exported(run))
 
