@@ -123,7 +123,7 @@ class Refiner:
             except NoFinerMesh as why:
                 unmeasured = unmeasured or str(why)
         while self.solved and self._doubt_matters() and not advice:
-            advice = self._deepen()
+            advice = self._double() if self._wants_more() else self._deepen()
         while self.first and (more := self._doubtful(self.count)).size:
             self._add(more, self.count)
         if unmeasured and not self._idle() and self.run.study.material:
@@ -216,14 +216,28 @@ class Refiner:
         self.first = _joined(self.first, new) if self.first else new
 
     def _deepen(self) -> str | None:
-        """Solve a few samples on the next finer mesh, or as many again on the finest if their scatter
-        is most of its doubt. Returns advice if that cannot be done.
-        """
-        done = self.deeper[-1].numbers if self._wants_more() else np.empty(0)
-        level, count = len(self.deeper) + 2 - bool(len(done)), max(_DEEP, len(done))
-        if not len(done) and (self._obstacle(level, count) or level == len(self.sizes) - 1):
-            return self._remedy(level, count)
-        self.left -= self._work(level, count) - self._work(level, 0) * bool(len(done))
+        """Solve a few samples on the next finer mesh. Returns advice if that cannot be done."""
+        level = len(self.deeper) + 2
+        if self._obstacle(level, _DEEP) or level == len(self.sizes) - 1:
+            return self._remedy(level, _DEEP)
+        self.left -= self._work(level, _DEEP)
+        if isinstance(pairs := self._near_failure(level, _DEEP, np.empty(0)), str):
+            return pairs
+        self.deeper.append(pairs)
+        return None
+
+    def _double(self) -> str | None:
+        """Solve as many samples again on the finest mesh. Returns advice if one fails."""
+        level, done = len(self.deeper) + 1, self.deeper[-1].numbers
+        count = max(_DEEP, len(done))
+        self.left -= self._work(level, count) - self._work(level, 0)
+        if isinstance(pairs := self._near_failure(level, count, done), str):
+            return pairs
+        self.deeper[-1] = _joined(self.deeper[-1], pairs)
+        return None
+
+    def _near_failure(self, level: int, count: int, done: Array) -> Pairs | str:
+        """So many samples, other than those `done`, on this level; or else advice."""
         fresh = np.flatnonzero(~np.isin(self.peaks.numbers[self.good], done))
         nearest = [np.argsort(abs(gaps[fresh]), kind="stable")[:count] for gaps, _ in self._gaps()]
         rows = fresh[list(dict.fromkeys(np.transpose(nearest).ravel()))[:count]]
@@ -233,11 +247,12 @@ class Refiner:
                 raise NoFinerMesh(next(iter(failures.values())))
         except NoFinerMesh as why:
             return f"find out why a yet finer mesh fails: {why}"
-        self.deeper.append(_joined(self.deeper.pop(), pairs) if len(done) else pairs)
-        return None
+        return pairs
 
     def _wants_more(self) -> bool:
-        """On the finest mesh. Half of the work that is left is kept for the first finer one."""
+        """On the finest mesh, if their scatter is most of its doubt. Half of the work that is left is
+        kept for the first finer one.
+        """
         if not self.deeper:
             return False
         level, count = len(self.deeper) + 1, len(self.deeper[-1].numbers)
