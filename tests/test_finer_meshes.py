@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bench.bodies import ELEMENTS, mapped
+from bench.vessel import unstructured
 from hpcuq.fields import Matern, SquaredExponential
 from hpcuq.fields.carrying import carrier, order_of
 from hpcuq.mesh import Layer, Mesh, box, raised, tube
@@ -123,3 +124,11 @@ def test_a_carried_field_has_its_covariance_on_old_and_new_points(covariance):
 def test_the_order_of_a_field_is_its_smoothness():
     orders = [order_of(c, 0.02) for c in (Matern(1, 0.5), Matern(1, 1.5), SquaredExponential(1))]
     assert orders == pytest.approx([0.5, 1.5, 2], abs=0.03)
+
+
+@pytest.mark.parametrize("cells", [(5, 3), (6, 3), (7, 2), (8, 4)])
+def test_a_coarse_wall_whose_creases_end_is_bent_a_little(cells):
+    points, wedges, _ = unstructured(*cells)
+    flat = raised(Mesh(points, wedges))
+    moves = np.linalg.norm(curved(flat, whole(flat)).points - flat.points, axis=1)
+    assert not moves[: len(points)].any() and 0 < moves.max() < 8

@@ -68,7 +68,9 @@ def _quadrics(centres: Array, normals: Array, ring: sparse.csr_array) -> tuple[A
     The second ring of neighbours counts only where the first leaves the fit open, as at a rim.
     """
     near = sparse.coo_array(ring.sign() + 1e-3 * (ring @ ring).sign())
-    own, other, weights = (a[near.row != near.col] for a in (near.row, near.col, near.data))
+    # Where a crease ends, the fans on both sides of one of its corners are neighbours.
+    apart = (centres[near.row] != centres[near.col]).any(axis=1)
+    own, other, weights = (a[apart] for a in (near.row, near.col, near.data))
     first = unit(np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)]))
     axes = np.stack([first, np.cross(normals, first), normals], axis=1)
     local = np.einsum("nij,nj->ni", axes[own], centres[other] - centres[own])
