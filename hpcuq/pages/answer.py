@@ -167,6 +167,10 @@ def _where(found: Beginnings, results: Results, stresses: Stresses, labels: Labe
     text = (
         "Most often" if first.share >= _STANDS_OUT else "No one place stands out. Most often it is"
     )
+    if (
+        others and others[0].share > first.share
+    ):  # a rare event's first place is its likeliest point
+        text = "The likeliest single point is"
     text += f" near {place}, which is marked 1 below: "
     if found.of_failures:
         head = "Where failure begins."
@@ -178,7 +182,7 @@ def _where(found: Beginnings, results: Results, stresses: Stresses, labels: Labe
             f"in {percent(first.share)} of the samples, {_the(peak)} peaks within {reach} of it."
         )
     if others:
-        text += f" The next is {labels.place(others[0].at)}, with {percent(others[0].share)}."
+        text += f" The next place is {labels.place(others[0].at)}, with {percent(others[0].share)}."
     return Point(head, text)
 
 

@@ -75,7 +75,7 @@ def _risk(change: Change, basis: str, study: Study, draft: Draft) -> Section:
                 )
 
     interval = "95 % interval"
-    header = "Event, anywhere", "Up to load factor", "Before", interval, "After", interval
+    header = "Event", "Up to load factor", "Before", interval, "After", interval
     items: list[Item] = [Table(header, rows)] if rows else []
     quantity, name = (
         (RATIO, f"{label} / strength") if study.failure.strengths() else (STRESS, label)

@@ -104,9 +104,7 @@ def _risk(cases: Sequence[Case], keys: str, events: dict[_Key, str], draft: Draf
         _plot(cases, series, caption if events else "Each sample's largest stress.")
     ]
     if rows:
-        items.append(
-            Table(("Event, anywhere", keys, "Probability", "95 % interval", "Method"), rows)
-        )
+        items.append(Table(("Event", keys, "Probability", "95 % interval", "Method"), rows))
     return Section("Risk against the value", items)
 
 
