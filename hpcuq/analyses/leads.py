@@ -24,6 +24,8 @@ _SHORTEST = 0.35  # step, in standard deviations
 
 def search(target: Target, proposer: Proposer, likely: Likely, most: int, world: World) -> Leads:
     """In at most so many solves."""
+    target.model.prepare()
+    _ = target.integrates  # set up before threads share them
     start, size = time.perf_counter(), len(proposer.numbers)
     scout, leads = _Scout(target, proposer, likely, most, world), list[tuple[Array, float]]()
     # Any three numbers get every choice of signs.
