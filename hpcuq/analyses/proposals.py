@@ -40,8 +40,8 @@ class Leads(NamedTuple):
 
     points: Array  # (n, size of x)
     chances: Array
-    solves: int = 0
-    seconds: float = 0.0
+    solves: int
+    seconds: float
 
 
 @dataclass(frozen=True, eq=False)

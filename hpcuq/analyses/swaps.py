@@ -87,18 +87,18 @@ class Swaps:
             for n, output in zip(batch["number"], batch[key], strict=True)
         }
         changes = (self._by_element(b) - self._by_element(a)).astype(np.float32)
-        found = {"approximate": self.approximate(draws), "changes": changes}
+        found = {"approximate": self._approximate(draws), "changes": changes}
         return Trial(draws, lambda true: found | {"true": true}, known)
 
     def single(self, number: int, peak: float | None) -> Trial:
         """The `true` and the `approximate` peak of one draw, which is solved unless it is known."""
         draws = [self.model.inputs.draw(number)]
-        found = {"approximate": self.approximate(draws)}
+        found = {"approximate": self._approximate(draws)}
         if peak is None:
             return Trial(draws, lambda true: found | {"true": true})
         return Trial([], lambda _: found | {"true": np.array([peak])})
 
-    def approximate(self, draws: Sequence[Fields]) -> Array:
+    def _approximate(self, draws: Sequence[Fields]) -> Array:
         """(draws,): their peaks."""
         return self.additive.peaks(self.additive.terms(self.model, draws).sum(axis=0))
 

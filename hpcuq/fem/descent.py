@@ -44,8 +44,8 @@ def descend(
 
     An unstable equilibrium is left along its lowest mode. From then on the body is `escaping`: it
     gets more rounds, and takes only Newton's steps on positive tangents, which lead away from
-    unstable states. A wall is so from the start: a fold that pops out needs many rounds, and smaller
-    increments of the load do not help.
+    unstable states. A body with a prestrain or a thickness of its own is so from the start: a fold
+    that pops out needs many rounds, and smaller increments of the load do not help.
     """
     hint, escaping = 0.0, escaping or PRESTRAIN in newton.values or RISE in newton.values
     slides = newton.equations.topology.size > _DEAR  # not to the end: some loads have no energy
@@ -86,13 +86,13 @@ class Around(NamedTuple):
         moved, share = self._search(step, longest, longest, 0.5 * abs(self._work(step, forces)))
         if share < 1 and (turned := self._turn(step, share, 1.0)) is not None:
             return turned, None
-        if escaping and (share < 1 or (newton.tension and size > _SETTLED)):
-            if slides:
-                return self._slide(moved), None
-            if share == 1:
-                return moved, None
+        is_rolling = escaping and newton.tension and size > _SETTLED
+        if escaping and slides and (share < 1 or is_rolling):
+            return self._slide(moved), None
         if share < 1:
             return self._with_pressures(moved, self._residual(moved)), None
+        if is_rolling:
+            return moved, None
         best, reactions, evaluations, left, _ = newton.attempt(
             Start(self.problem, moved, self.state), self.tangent
         )

@@ -167,9 +167,8 @@ def _where(found: Beginnings, results: Results, stresses: Stresses, labels: Labe
     text = (
         "Most often" if first.share >= _STANDS_OUT else "No one place stands out. Most often it is"
     )
-    if (
-        others and others[0].share > first.share
-    ):  # a rare event's first place is its likeliest point
+    # A rare event's first place is its likeliest point, whatever its share.
+    if others and others[0].share > first.share:
         text = "The likeliest single point is"
     text += f" near {place}, which is marked 1 below: "
     if found.of_failures:
