@@ -105,6 +105,8 @@ class World:
 
     def abort(self, code: int) -> None:
         """End every rank. They would otherwise wait for this one until the time limit."""
+        # MPICH's mpirun leaves at once, and drops the output that it has not yet passed on.
+        time.sleep(1.0)
         self.comm.Abort(code)
 
     def finalise(self) -> None:
