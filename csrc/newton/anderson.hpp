@@ -74,8 +74,10 @@ public:
         // In short stretches, so that memory delivers all the past side by side.
         for (std::size_t first = 0; first < size_; first += stretch) {
             float sum[stretch] = {};
-            for (int k = 0; k < used; ++k)
+            for (int k = 0; k < used; ++k) {
+                for (std::size_t i = 0; i < stretch; i += 16) __builtin_prefetch(changes[k] + first + i + lead);
                 for (std::size_t i = 0; i < stretch; ++i) sum[i] += shares[k] * changes[k][first + i];
+            }
             for (std::size_t i = 0; i < std::min(stretch, size_ - first); ++i)
                 state[first + i] = newest_[first + i] + sum[i];
         }
@@ -83,13 +85,13 @@ public:
 
 private:
     using Past = std::unique_ptr<float[]>;
-    static constexpr int depth = 12;  // past iterates that are mixed
-    static constexpr std::size_t stretch = 32;
+    static constexpr int depth = 12;                        // past iterates that are mixed
+    static constexpr std::size_t stretch = 32, lead = 256;  // numbers that are summed at a time, and fetched ahead
 
     int count() const { return std::min(added_, depth); }
 
     float* room(Past& past) const {
-        if (!past) past.reset(new float[size_ + stretch]), std::fill_n(&past[size_], stretch, 0.f);
+        if (!past) past.reset(new float[size_ + stretch + lead]), std::fill_n(&past[size_], stretch, 0.f);
         return past.get();
     }
 

@@ -17,9 +17,11 @@ struct Patience {
     int iterations;      // within so many
     double growth;       // that it may show in one step
     int halvings;        // of such a step
+    bool remembers;      // the steps before such a one
 };
-constexpr Patience kept = {0.5, 8, 2, 6}, exact = {0.3, 1, 1, 0};
-constexpr Patience borrowed = {0.5, 16, 4, 6};  // from a body of another shape
+constexpr Patience kept = {0.5, 8, 2, 6, false}, exact = {0.3, 1, 1, 0, false};
+// From a body of another shape, it is far too soft in places. Only the past steps tell where.
+constexpr Patience borrowed = {0.5, 16, 2, 6, true};
 constexpr int downhill_halvings = 30;
 // The estimate of the stress's error is not a bound, so it and the residual must stay below these
 // shares of the accuracy.
@@ -135,10 +137,8 @@ public:
             now_.wrote = false;
             return !downhill && give_up();
         }
-        if (halvings)
-            anderson_.forget();
-        else if (now_.peak > 0 && next.peak > 0)
-            set_limit(next.change / next.peak / plain);
+        if (halvings && !patience_.remembers) anderson_.forget();
+        if (!halvings && now_.peak > 0 && next.peak > 0) set_limit(next.change / next.peak / plain);
 
         state_.swap(trial_);
         now_ = next, ++steps_;

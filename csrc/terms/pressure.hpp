@@ -16,12 +16,22 @@ public:
           pressure_(given.parameter("pressure", on_.mesh_nodes)),
           factor_(given.number("factor")),
           skew_(given.number("skew")),
-          follows_(given.number("follows")) {}
+          follows_(given.number("follows") != 0) {}
+
+    Pressure(const Pressure&) = delete;
+    ~Pressure() override { delete[] still_.values; }
 
 private:
     void add(const double* state, Residual& residual, double* blocks) const override {
-        for (long first = 0; first < on_.count; first += W)
-            add_group(first, state, residual, follows_ ? blocks : nullptr);
+        if (follows_) return add_groups(state, residual, blocks);
+        const long size = 3L * on_.mesh_nodes;
+        if (!still_.values) still_.values = new double[size](), add_groups(state, still_, nullptr);
+        for (long i = 0; i < size; ++i) residual.values[i] += still_.values[i];
+        residual.force_squared += still_.force_squared;
+    }
+
+    void add_groups(const double* state, Residual& residual, double* blocks) const {
+        for (long first = 0; first < on_.count; first += W) add_group(first, state, residual, blocks);
     }
 
     // One face in each lane. Lanes past the last face repeat it, and are never written.
@@ -35,7 +45,7 @@ private:
                 Pack lanes;
                 for (int l = 0; l < W; ++l) {
                     const long at = 3L * on_.faces[n * face[l] + a] + i, origin = 3L * on_.faces[n * face[l]] + i;
-                    lanes[l] = (positions_[at] - positions_[origin]) + follows_ * (state[at] - state[origin]);
+                    lanes[l] = (positions_[at] - positions_[origin]) + (follows_ ? state[at] - state[origin] : 0);
                 }
                 x[a][i] = lanes, force[a][i] = Pack{};
             }
@@ -90,8 +100,9 @@ private:
     const double* positions_;  // (node, 3), undeformed
     Parameter pressure_;
     double factor_;
-    double skew_;     // 1 to assemble that part too, or 0
-    double follows_;  // 1 or 0
+    double skew_;  // 1 to assemble that part too, or 0
+    bool follows_;
+    mutable Residual still_{nullptr, 0, 0, false};  // its forces, if it does not follow
 };
 
 inline Term* make_pressure(Arguments& given) { return new Pressure(given); }

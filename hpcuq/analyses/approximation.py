@@ -12,10 +12,11 @@ import numpy as np
 from hpcuq.arrays import Array
 from hpcuq.errors import RunError
 from hpcuq.model import RATIO, Event, Model
-from hpcuq.model.model import Batch
+from hpcuq.model.model import Batch, stacked
 from hpcuq.model.weakening import SHIFTS, Weakening
 from hpcuq.risk.weighted import systematic
 from hpcuq.runs import Samples
+from hpcuq.store import Sample
 
 _LINEAR_BELOW = 0.1  # of the limit: a stress near 0 has no useful logarithm
 _LOOKED_AT, _FITTED = 64, 256  # plain samples: to choose the sites, and at least to fit them
@@ -48,6 +49,12 @@ class Target:
         if self.event.quantity == RATIO:
             return self.weakening.felt
         return sum(self.model.inputs.joint.fields[name].size for name in self.model.study.inputs)
+
+    def judged(self, solved: Sample) -> tuple[Array, dict[str, Array]]:
+        """One sample's judged stress, (1, steps, P), and its fields, each (1, P or 1)."""
+        model, batch = self.model, stacked([solved.arrays])
+        fields = {name: batch[f"fields/{name}"] for name in model.study.fields}
+        return model.criterion.judge(model.stress_of(batch), None)[0], fields
 
     def levels(self, judged: Array, fields: Batch, x: Array) -> Array:
         """(steps, sites), of one sample's judged stress and of its fields, each (1, P or 1)."""

@@ -22,7 +22,6 @@ from hpcuq.analyses.weighted import Weighted
 from hpcuq.arrays import Array
 from hpcuq.fields import generator
 from hpcuq.model import RATIO
-from hpcuq.model.model import stacked
 from hpcuq.parallel import Workers, World
 from hpcuq.risk.mixture import Mixture, joined
 from hpcuq.risk.weighted import systematic, weighted_estimate
@@ -62,16 +61,17 @@ def proposer_of(
         return None
     if len(proposer.numbers) < 2:  # the guard's rays cover one
         return proposer
-
     most = min(budget // 2, _MOST_SEARCHED)
+    search = partial(leads.search, target, proposer, likely, most, World(workers.world.threads))
+    return replace(proposer, leads=_kept_leads(run, f"{name}-leads-{most}", search, workers))
 
-    def search() -> dict[str, Array]:
-        found = leads.search(target, proposer, likely, most, World(workers.world.threads))
-        return {key: np.atleast_1d(value) for key, value in found._asdict().items()}
 
-    own = kept(run.folder.samples(f"{name}-leads-{most}"), search, workers)
-    found = Leads(own["points"], own["chances"], own["solves"].item(), own["seconds"].item())
-    return replace(proposer, leads=found)
+def _kept_leads(run: Run, name: str, search: Callable[[], Leads], workers: Workers) -> Leads:
+    def arrays() -> dict[str, Array]:
+        return {key: np.atleast_1d(value) for key, value in search()._asdict().items()}
+
+    own = kept(run.folder.samples(name), arrays, workers)
+    return Leads(own["points"], own["chances"], own["solves"].item(), own["seconds"].item())
 
 
 def _nothing(proposer: Proposer) -> tuple[Array, Array]:
@@ -193,9 +193,7 @@ class _Solver:
     def _judged(self, number: int, normals: Array, solved: Sample) -> Sample:
         """With its draws of the strength. It keeps one of those that fail."""
         target, model, known = self.target, self.target.model, self.approximation
-        batch, x = stacked([solved.arrays]), normals[: target.size]
-        fields = {name: batch[f"fields/{name}"] for name in model.study.fields}
-        judged = model.criterion.judge(model.stress_of(batch), None)[0]
+        (judged, fields), x = target.judged(solved), normals[: target.size]
         levels, weights, drawn = target.levels(judged[0], fields, x), np.ones(1), None
         rng = generator(model.study.seed, f"/{self.name}/strengths", number)
         if target.integrates:

@@ -14,7 +14,6 @@ from scipy import linalg, special
 from hpcuq.analyses.approximation import Target
 from hpcuq.analyses.proposals import Leads, Likely, Proposer
 from hpcuq.arrays import Array
-from hpcuq.model.model import stacked
 from hpcuq.model.weakening import SHIFTS, shifts_for
 from hpcuq.parallel import World
 
@@ -97,10 +96,8 @@ class _Scout:
         (number, x), model = numbered, self.target.model
         normals = np.full(model.size, 1e-3)  # since a gamma ratio has no value at 0
         normals[: len(x)] += x
-        batch = stacked([model.at(normals[None], f"rare-search-{number}")[0].arrays])
-        fields = {name: batch[f"fields/{name}"] for name in model.study.fields}
-        judged = model.criterion.judge(model.stress_of(batch), None)[0][0]
-        return np.nan_to_num(self.target.levels(judged, fields, x).max(axis=0), nan=np.inf)
+        judged, fields = self.target.judged(model.at(normals[None], f"rare-search-{number}")[0])
+        return np.nan_to_num(self.target.levels(judged[0], fields, x).max(axis=0), nan=np.inf)
 
 
 def _shift(drops: Array, needed: Array) -> float:
