@@ -4,6 +4,7 @@
 #include "derivatives/registry.hpp"
 #include "found/terms.hpp"
 #include "laws/hyperelastic.hpp"
+#include "linalg/soft_modes.hpp"
 #include "linalg/substitution.hpp"
 
 #define HPCUQ_QUOTE(x) #x
@@ -26,6 +27,7 @@ static Term* make_term(const char* name, Arguments& given) {
 
 // Constant, so that no code of this instruction set runs before it is chosen.
 extern constexpr Kernels kernels = {HPCUQ_NAME(HPCUQ_ISA), W,         elements,     laws,       terms,
-                                    make_linearised,       make_term, evaluate_law, substitute, substitute_roughly};
+                                    make_linearised,       make_term, evaluate_law, substitute, substitute_roughly,
+                                    scale_forces,          scale_step};
 
 }  // namespace hpcuq::HPCUQ_ISA

@@ -15,6 +15,8 @@ struct Kernels {
     void (*evaluate_law)(Arguments&);
     void (*substitute)(const Panels&, double* x, int lanes);
     void (*substitute_roughly)(const Panels&, double* x, int lanes, float* scratch);
+    void (*scale_forces)(const float* modes, const double* scales, long count, double* forces, Works&);
+    void (*scale_step)(const float* modes, const double* scales, long count, const Works&, double* step);
 };
 
 }  // namespace hpcuq

@@ -123,29 +123,32 @@ Doubles move_supports(const Tangent& tangent, const Doubles& state, const Double
     return moved;
 }
 
+using Carrying = std::optional<std::tuple<Indices, Doubles, Doubles, Doubles>>;
+
+Transfer transfer_of(const Carrying& given, const Layout& layout) {
+    if (!given) return {};
+    const auto& [sources, weights, scales, local] = *given;
+    const long nodes = layout.nodal / 3, each = sources.size() / nodes;
+    const auto outside = [&](Index node) { return node < 0 || node >= nodes; };
+    if (std::any_of(sources.data(), sources.data() + sources.size(), outside)) throw py::value_error("no such node");
+    return {each, sources.data(), sized(weights, nodes * each), sized(scales, layout.size - layout.nodal),
+            sized(local, layout.size)};
+}
+
 // Of one residual, (size,), or of several, (k, size).
-Doubles correct(const Tangent& tangent, const Doubles& residuals) {
+Doubles correct(const Tangent& tangent, const Doubles& residuals, const Carrying& carrying) {
     const std::size_t size = tangent.layout().size, count = residuals.ndim() == 2 ? residuals.shape(0) : 1;
     const double* given = sized(residuals, count * size);
     Doubles steps(std::vector<py::ssize_t>(residuals.shape(), residuals.shape() + residuals.ndim()));
     std::vector<Tangent::Side> sides;
     for (std::size_t k = 0; k < count; ++k) sides.push_back({given + k * size, steps.mutable_data() + k * size});
+    const Transfer transfer = transfer_of(carrying, tangent.layout());
+    double* found = steps.mutable_data();
     {
         py::gil_scoped_release released;
-        tangent.correct(sides);
+        transfer.each ? transfer.correct(tangent, count, given, found) : tangent.correct(sides);
     }
     return steps;
-}
-
-using Carrying = std::optional<std::tuple<Indices, Doubles, Doubles>>;
-
-Transfer transfer_of(const Carrying& given, const Layout& layout) {
-    if (!given) return {};
-    const auto& [sources, weights, scales] = *given;
-    const long nodes = layout.nodal / 3, each = sources.size() / nodes;
-    const auto outside = [&](Index node) { return node < 0 || node >= nodes; };
-    if (std::any_of(sources.data(), sources.data() + sources.size(), outside)) throw py::value_error("no such node");
-    return {each, sources.data(), sized(weights, nodes * each), sized(scales, layout.size - layout.nodal)};
 }
 
 // Many samples in one call, so that other threads have the interpreter for a long while.
@@ -192,6 +195,7 @@ PYBIND11_MODULE(_core, m) {
     m.attr("instruction_set") = kernels().name;
     m.attr("width") = kernels().width;
     m.attr("lanes") = Tangent::lanes();
+    m.attr("soft_modes") = soft_modes;
     m.attr("elements") = listed(kernels().elements);
     m.attr("laws") = listed(kernels().laws);
     m.attr("terms") = listed(kernels().terms);
@@ -236,5 +240,9 @@ PYBIND11_MODULE(_core, m) {
                  self.use(std::make_unique<PythonFactor>(std::move(solve), self.layout().nodal));
              })
         .def("move_supports", move_supports)
-        .def("correct", correct);
+        .def("keep_softest",
+             [](Tangent& self, const Doubles& modes) {
+                 self.keep_softest(sized(modes, self.layout().size * soft_modes));
+             })
+        .def("correct", correct, py::arg("residual"), py::arg("transfer") = py::none());
 }

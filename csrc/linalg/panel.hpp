@@ -1,4 +1,4 @@
-// The storage of a factor, which the vector kernels read.
+// The storage of a factor and of its softest modes, which the vector kernels read.
 #pragma once
 
 #include <cstdint>
@@ -23,6 +23,13 @@ struct Panels {
     Index count, unknowns;
     const Index* sorted;   // the unknowns
     double typical_pivot;  // in size
+};
+
+constexpr int soft_modes = 16;
+
+// Of forces along each of those modes, before and after they were scaled.
+struct Works {
+    double plain[soft_modes], scaled[soft_modes];
 };
 
 }  // namespace hpcuq

@@ -71,8 +71,8 @@ public:
 
     Tangent::Side side() {
         if (!attempt_->transfer.each) return {residual_.data(), step_.data()};
-        attempt_->transfer.forces(tangent_.layout(), residual_.data(), step_.data());
-        return {step_.data(), trial_.data()};
+        works_ = attempt_->transfer.forces(tangent_, residual_.data(), trial_.data());
+        return {trial_.data(), trial_.data()};
     }
 
     // This and the next return whether a correction is needed.
@@ -90,7 +90,7 @@ public:
     }
 
     bool take_step() {
-        if (attempt_->transfer.each) attempt_->transfer.motion(tangent_.layout(), trial_.data(), step_.data());
+        if (attempt_->transfer.each) attempt_->transfer.motion(tangent_, works_, trial_.data(), step_.data());
         if (softened_ > 1 && balanced(now_, state_)) {
             if (pressures_are_found()) return end(true);
             if (volume_weight_ == 1) volume_weight_ = softened_ * softened_, waited_ = 0;
@@ -224,6 +224,7 @@ private:
     Vector state_, trial_, residual_, step_;
     std::vector<float> stresses_;  // of the last evaluation
     Anderson anderson_;
+    Works works_;
     const double softened_;
 
     Attempt* attempt_ = nullptr;

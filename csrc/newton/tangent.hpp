@@ -35,10 +35,19 @@ public:
         find_uniform_mode();
     }
 
+    // (unknown, mode), for a Transfer.
+    void keep_softest(const double* modes) { softest_.assign(modes, modes + layout_->size * soft_modes); }
+
+    const float* softest() const {
+        if (softest_.empty()) throw std::logic_error("the tangent's softest modes were not found");
+        return softest_.data();
+    }
+
     // So many right sides share one pass over the factor.
     static int lanes() { return 2 * kernels().width; }
 
     // step := -inverse(tangent) residual, where the fixed components change by `shift`, or by nothing.
+    // The two may be one array.
     struct Side {
         const double* residual;
         double* step;
@@ -151,6 +160,7 @@ private:
     std::vector<Coupling> coupling_;  // the free rows' entries in fixed columns
     std::vector<std::unique_ptr<Condensation>> condensed_;
     std::unique_ptr<Factor> factor_;
+    std::vector<float> softest_;
     Vector surplus_, uniform_;  // that formula's two vectors; empty if the compliance is exact
 };
 

@@ -1,22 +1,41 @@
-// Carries a motion of the tangent's body to a sample's body, whose nodes lie elsewhere: u := T u.
+// Lets the tangent K of one body serve a sample's body, whose nodes lie elsewhere.
 //
-// T inverse(K) T' is then near the inverse of the sample's tangent, where in a thin wall inverse(K)
-// is far from it. hpcuq/fem/transfer.py chooses T.
+// T carries a motion to the sample, and the diagonal S makes up for its stiffness from place to place.
+// But S would strain the all but rigid motions of a slender part. So it spares K's softest modes P,
+// for which P' K P = 1, and the sample's inverse is near T (S (inverse(K) - P P') S + P P') T'.
+// hpcuq/fem/transfer.py chooses all three.
 #pragma once
 
 #include <algorithm>
 
-#include "newton/problem.hpp"
+#include "newton/tangent.hpp"
 
 namespace hpcuq {
 
 struct Transfer {
     long each = 0;          // sources of a node; 0 if there is no transfer
-    const Index* sources;   // (node, each)
+    const Index* sources;   // of T: (node, each)
     const double* weights;  // (node, each)
     const double* scales;   // of the elements' own unknowns
+    const double* local;    // S
 
-    void motion(const Layout& layout, const double* from, double* to) const {
+    // Before the tangent's correction: to := S T' from.
+    Works forces(const Tangent& tangent, const double* from, double* to) const {
+        const Layout& layout = tangent.layout();
+        std::fill_n(to, layout.nodal, 0.0);
+        for (std::size_t node = 0; node < layout.nodal / 3; ++node)
+            for (std::size_t k = each * node; k < each * (node + 1); ++k)
+                for (int i = 0; i < 3; ++i) to[3L * sources[k] + i] += weights[k] * from[3 * node + i];
+        scale(layout, from, to);
+        Works works;
+        kernels().scale_forces(tangent.softest(), local, long(layout.moving), to, works);
+        return works;
+    }
+
+    // After it. This overwrites `from` too.
+    void motion(const Tangent& tangent, const Works& works, double* from, double* to) const {
+        const Layout& layout = tangent.layout();
+        kernels().scale_step(tangent.softest(), local, long(layout.size), works, from);
         for (std::size_t node = 0; node < layout.nodal / 3; ++node) {
             double sum[3] = {};
             for (std::size_t k = each * node; k < each * (node + 1); ++k)
@@ -27,17 +46,27 @@ struct Transfer {
         for (Index i : layout.fixed) to[i] = 0;
     }
 
-    void scale(const Layout& layout, const double* from, double* to) const {
-        for (std::size_t i = layout.nodal; i < layout.size; ++i) to[i] = scales[i - layout.nodal] * from[i];
+    // As the tangent's own, for `count` residuals in a row.
+    void correct(const Tangent& tangent, std::size_t count, const double* residuals, double* steps) const {
+        const std::size_t size = tangent.layout().size;
+        std::vector<Works> works;
+        std::vector<Tangent::Side> sides;
+        Vector scratch(size);
+        for (std::size_t at = 0; at < count * size; at += size) {
+            std::copy_n(residuals + at, size, scratch.begin());
+            for (Index i : tangent.layout().fixed) scratch[i] = 0;
+            works.push_back(forces(tangent, scratch.data(), steps + at));
+            sides.push_back({steps + at, steps + at});
+        }
+        tangent.correct(sides);
+        for (std::size_t k = 0; k < count; ++k) {
+            std::copy_n(steps + k * size, size, scratch.begin());
+            motion(tangent, works[k], scratch.data(), steps + k * size);
+        }
     }
 
-    // The transpose.
-    void forces(const Layout& layout, const double* from, double* to) const {
-        std::fill_n(to, layout.nodal, 0.0);
-        for (std::size_t node = 0; node < layout.nodal / 3; ++node)
-            for (std::size_t k = each * node; k < each * (node + 1); ++k)
-                for (int i = 0; i < 3; ++i) to[3L * sources[k] + i] += weights[k] * from[3 * node + i];
-        scale(layout, from, to);
+    void scale(const Layout& layout, const double* from, double* to) const {
+        for (std::size_t i = layout.nodal; i < layout.size; ++i) to[i] = scales[i - layout.nodal] * from[i];
     }
 };
 

@@ -6,6 +6,7 @@ from hpcuq.arrays import Array
 instruction_set: str
 width: int
 lanes: int
+soft_modes: int
 elements: tuple[str, ...]
 laws: tuple[str, ...]
 terms: tuple[str, ...]
@@ -32,6 +33,8 @@ class Derivative:
     def forward(self, rows: int, arrays: dict[str, Array], /) -> None: ...
     def backward(self, rows: int, arrays: dict[str, Array], /) -> None: ...
 
+_Transfer = tuple[Array, Array, Array, Array]
+
 class Layout:
     def __init__(
         self,
@@ -52,7 +55,8 @@ class Tangent:
     def move_supports(
         self, state: Array, prescribed: Array, residual: Array | None, /
     ) -> Array: ...
-    def correct(self, residual: Array, /) -> Array: ...
+    def keep_softest(self, modes: Array, /) -> None: ...
+    def correct(self, residual: Array, transfer: _Transfer | None = None) -> Array: ...
 
 class Problem:
     def __init__(
@@ -64,7 +68,7 @@ class Problem:
     def residual(self, state: Array, term: int | None = None) -> Array: ...
 
 def iterate(
-    starts: Sequence[tuple[Problem, Array, Array, tuple[Array, Array, Array] | None]],
+    starts: Sequence[tuple[Problem, Array, Array, _Transfer | None]],
     tangent: Tangent,
     tolerance: float,
     accuracy: float,

@@ -21,7 +21,7 @@ from hpcuq.fem.prestress import Prestress
 from hpcuq.fem.screen import Screen
 from hpcuq.fem.stability import conclude
 from hpcuq.fem.terms.solid import SolidTerm
-from hpcuq.fem.transfer import Carrier
+from hpcuq.fem.transfer import Carrier, prepare
 from hpcuq.mesh import Mesh
 from hpcuq.mesh.elements.tet10 import TET10
 
@@ -133,6 +133,10 @@ class Solver:
             self.path.append((found.here.state, found.tangent))
             self._screens.append(Screen(assembly, newton.values, found, not newton.tension))
         self.factorisations += newton.factorisations  # of this set-up
+        if assembly.thickness:
+            imaging = [self.prestress.tangent] if self.prestress else []
+            for tangent in [*imaging, *(tangent for _, tangent in self.path)]:
+                prepare(tangent, assembly.equations.topology)
 
     @property
     def states(self) -> Array:

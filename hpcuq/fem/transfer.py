@@ -12,47 +12,54 @@ import numpy as np
 from scipy import sparse
 
 from hpcuq.arrays import Array
+from hpcuq.fem import _core
 from hpcuq.fem.terms.solid import own_unknowns
+from hpcuq.fem.topology import Topology
 from hpcuq.mesh import Mesh
 
 _REST = 0.7  # the power of r for the rest, and for a bubble
-_LOCAL = 0.4  # that by which steps are scaled from either side
-_OVERALL = 1.5  # that of the largest r, by which all steps are shortened
-_TURN = 0.8  # that for the linear part of a step
+_LOCAL = 0.5  # that by which steps are scaled from either side
+_OVERALL = 1.0  # that of the largest r, by which all steps are shortened
+_TURN = 0.75  # that for the linear part of a step
+_LOOSE = 0, 1, 2.3  # `_LOCAL`, `_TURN` and `_OVERALL`, where springs alone hold the body
 _PRESSURE = 0.7, -0.2  # for a pressure's step: the powers of that shortening, and of r
+_PASSES, _LOST = 3, 1e-10  # of the search for modes; a compliance, over the largest
 
 
 class Transfer(NamedTuple):
-    """A linear map of states: a node takes the weighted sum of its `sources`."""
+    """The maps T and S of csrc/newton/transfer.hpp. T gives a node the weighted sum of its `sources`."""
 
     sources: Array  # (nodes, k)
     weights: Array
-    scales: Array  # of the elements' own unknowns
-
-    def matrix(self) -> sparse.csr_array:
-        """(nodes, nodes)."""
-        nodes, each = self.sources.shape
-        entries = self.weights.ravel(), self.sources.ravel(), each * np.arange(nodes + 1)
-        return sparse.csr_array(entries, (nodes, nodes))
-
-    def of(self, states: Array, transposed: bool = False) -> Array:
-        """(..., unknowns)."""
-        matrix, nodal = self.matrix(), 3 * len(self.sources)
-        matrix, found = matrix.T if transposed else matrix, np.empty(states.shape)
-        for state, row in zip(np.atleast_2d(states), np.atleast_2d(found), strict=True):
-            row[:nodal] = (matrix @ state[:nodal].reshape(-1, 3)).ravel()
-            row[nodal:] = self.scales * state[nodal:]
-        return found
+    scales: Array  # T's, of the elements' own unknowns
+    local: Array  # (unknowns,): S
 
 
 class Carrier(NamedTuple):
-    """One sample's maps of the nominal `states`, and of the `steps` that a nominal factor gives."""
+    """One sample's map of the nominal states, and that of the `steps` which a nominal factor gives."""
 
-    states: Transfer | None = None
+    nodes: sparse.csr_array | None = None
+    scales: Array | float = 1.0  # of the elements' own unknowns
     steps: Transfer | None = None
 
     def __call__(self, state: Array) -> Array:
-        return state if self.states is None else self.states.of(state)
+        if self.nodes is None:
+            return state
+        nodal, own = np.split(state, [3 * self.nodes.shape[0]])
+        return np.append(self.nodes @ nodal.reshape(-1, 3), self.scales * own)
+
+
+def prepare(tangent: _core.Tangent, topology: Topology) -> None:
+    """Gives a nominal tangent K its softest modes P, with Pᵀ K P = 1, by subspace iteration."""
+    motions = np.random.default_rng(0).standard_normal((_core.soft_modes, topology.size))
+    for _ in range(_PASSES):
+        motions[:, topology.nodal :] = motions[:, topology.fixed] = 0
+        forces = np.linalg.qr(motions.T).Q.T
+        motions = -tangent.correct(forces)
+    compliance, turn = np.linalg.eigh(forces @ motions.T)
+    # Where springs alone hold the body, the stiffer modes may be lost in rounding.
+    sizes = np.sqrt(np.where(compliance > _LOST * compliance[-1], compliance, np.inf))
+    tangent.keep_softest(motions.T @ (turn / sizes))
 
 
 class Columns:
@@ -89,12 +96,15 @@ class Columns:
         """`ratios`, (nodes,), are those of the sample's thickness to the nominal one."""
         r, own = ratios[:, None], ratios[self._mesh.cells].mean(axis=1)[self._element]
         rest = (r**_REST - 1) * self._rest + [1, 0, 0, 0]
-        states = Transfer(
-            self._sources, (r - 1) * self._linear + rest, own ** (_REST * self._is_bubble)
-        )
-        local, turn = (0, 1) if self._loose else (_LOCAL, _TURN)
-        overall = ratios.max() ** (-(_OVERALL + 2 * (_LOCAL - local)) / 2)
-        weights = overall * r**-local * ((r**turn - 1) * self._linear + rest)
+        each = self._sources.shape[1]
+        entries = ((r - 1) * self._linear + rest).ravel(), self._sources.ravel()
+        nodes = sparse.csr_array((*entries, each * np.arange(len(r) + 1)), (len(r), len(r)))
+        of_bubbles = own ** (_REST * self._is_bubble)
+
+        local, turn, shortening = _LOOSE if self._loose else (_LOCAL, _TURN, _OVERALL)
+        overall = ratios.max() ** (-shortening / 2)
+        weights = overall * ((r**turn - 1) * self._linear + rest)
         of_pressures = overall ** _PRESSURE[0] * own ** _PRESSURE[1]
-        scales = np.where(self._is_bubble, overall * own ** (_REST - local), of_pressures)
-        return Carrier(states, Transfer(self._sources, weights, scales))
+        scales = np.where(self._is_bubble, overall * of_bubbles, of_pressures)
+        in_places = np.append(np.repeat(ratios**-local, 3), own ** (-local * self._is_bubble))
+        return Carrier(nodes, of_bubbles, Transfer(self._sources, weights, scales, in_places))

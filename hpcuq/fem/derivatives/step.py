@@ -21,6 +21,7 @@ from hpcuq.fem.newton import Method, Newton
 from hpcuq.fem.parameters import Values, resolve
 from hpcuq.fem.terms.solid import SolidTerm
 from hpcuq.fem.terms.spring import Spring
+from hpcuq.fem.transfer import Transfer
 from hpcuq.linalg import Singular
 
 if TYPE_CHECKING:
@@ -204,24 +205,16 @@ class LinearStep:
     def _corrections(self) -> Iterator[Correction]:
         """By the nominal factor, then by this state's own, and then by that in double precision."""
         if not self._factorise:
-            yield self._correct_nominally
+            yield partial(self._correct, self._nominal, transfer=self._transfer)
         if self._own:
             yield partial(self._correct, self._own)
         if tangent := self._tangent(exact=True):
             yield partial(self._correct, tangent)
 
-    def _correct(self, tangent: _core.Tangent, forces: Array) -> Array:
-        return tangent.correct(forces / self._solids.volumes)
-
-    def _correct_nominally(self, forces: Array) -> Array:
-        if self._transfer is None:
-            return self._correct(self._nominal, forces)
-        forces, fixed = forces.copy(), self._topology.fixed
-        forces[:, fixed] = 0
-        steps = self._correct(self._nominal, self._transfer.of(forces, transposed=True))
-        steps = self._transfer.of(steps)
-        steps[:, fixed] = 0
-        return steps
+    def _correct(
+        self, tangent: _core.Tangent, forces: Array, transfer: Transfer | None = None
+    ) -> Array:
+        return tangent.correct(forces / self._solids.volumes, transfer)
 
     @cached_property
     def _own(self) -> _core.Tangent | None:
