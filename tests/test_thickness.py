@@ -1,5 +1,7 @@
 """Walls whose thickness differs between samples."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -73,6 +75,17 @@ def test_samples_converge_on_the_nominal_factors_in_any_batch():
     assert np.array_equal(solver.solve(samples[3]).stress, found[3].stress)
     exact = solver.until(1).solve(samples[3])
     assert abs(found[3].stress - exact.stress).max() < 2e-4 * abs(exact.stress).max()
+
+
+def test_a_slender_branch_needs_no_factor_of_its_own():
+    """It bends so easily that scaling the nominal factor from place to place would strain it."""
+    mesh = vessel(cells=(1, 6, 40), bulge=0)
+    mesh = replace(mesh, points=mesh.points * [1, 1, 4])
+    boundaries = [*CLAMPS, Pressure("inner", 6, 4)]
+    solver = solver_of(mesh, ISOTROPIC, boundaries, {"t": 1.5}, thickness="t", accuracy=1e-4)
+    found = solver.solve_many([{"t": at_feet(mesh, wavy(seed))} for seed in range(4)])
+    assert all(each.converged and not each.factorisations for each in found)
+    assert np.median([each.evaluations for each in found]) < 40
 
 
 @pytest.mark.slow
