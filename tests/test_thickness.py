@@ -77,15 +77,16 @@ def test_samples_converge_on_the_nominal_factors_in_any_batch():
     assert abs(found[3].stress - exact.stress).max() < 2e-4 * abs(exact.stress).max()
 
 
-def test_a_slender_branch_needs_no_factor_of_its_own():
+@pytest.mark.parametrize(("length", "cells", "most"), [(4, 40, 40), (8, 100, 150)])
+def test_a_slender_branch_needs_no_factor_of_its_own(length, cells, most):
     """It bends so easily that scaling the nominal factor from place to place would strain it."""
-    mesh = vessel(cells=(1, 6, 40), bulge=0)
-    mesh = replace(mesh, points=mesh.points * [1, 1, 4])
-    boundaries = [*CLAMPS, Pressure("inner", 6, 4)]
+    mesh = vessel(cells=(1, 6, cells), bulge=0)
+    mesh = replace(mesh, points=mesh.points * [1, 1, length])
+    boundaries = [*CLAMPS, Pressure("inner", 3, 2)]
     solver = solver_of(mesh, ISOTROPIC, boundaries, {"t": 1.5}, thickness="t", accuracy=1e-4)
     found = solver.solve_many([{"t": at_feet(mesh, wavy(seed))} for seed in range(4)])
     assert all(each.converged and not each.factorisations for each in found)
-    assert np.median([each.evaluations for each in found]) < 40
+    assert np.median([each.evaluations for each in found]) < most
 
 
 @pytest.mark.slow

@@ -69,6 +69,13 @@ class Attempt(NamedTuple):
     reduction: float  # of the residual
     firmness: float  # see csrc/newton/iterate.hpp; infinite unless it was felt for
 
+    def followed_by(self, other: "Attempt") -> "Attempt":
+        return other._replace(
+            evaluations=self.evaluations + other.evaluations,
+            reduction=self.reduction * other.reduction,
+            firmness=min(self.firmness, other.firmness),
+        )
+
 
 class Start(NamedTuple):
     problem: Problem
@@ -252,10 +259,23 @@ def iterate(
 ) -> list[Attempt]:
     """An attempt from each start, all on one tangent and without the interpreter.
 
-    A `rough` one uses single precision where that is quicker, and is good for six digits.
+    A `rough` one uses single precision where that is quicker, and is good for six digits. One with a
+    transfer that stalls goes on with the `even` one, which is slower and surer.
     """
     length = 0.0 if method.convex else equations.length
-    each = [(s.problem.kernel, s.state, s.guess, s.transfer) for s in starts]
     accuracy = 0.0 if downhill else method.accuracy
-    found = _core.iterate(each, tangent, method.tolerance, accuracy, length, downhill, rough, feels)
-    return [Attempt(*own) for own in found]
+    settings = tangent, method.tolerance, accuracy, length, downhill, rough, feels
+
+    def attempts(starts: list[Start]) -> list[Attempt]:
+        each = [(s.problem.kernel, s.state, s.guess, s.transfer) for s in starts]
+        return [Attempt(*own) for own in _core.iterate(each, *settings)]
+
+    found, moving = attempts(starts), equations.topology.moving
+    again = {
+        k: start._replace(state=first.state, transfer=start.transfer.even(moving))
+        for k, (start, first) in enumerate(zip(starts, found, strict=True))
+        if start.transfer and first.reactions is None
+    }
+    for k, second in zip(again, attempts(list(again.values())), strict=True):
+        found[k] = found[k].followed_by(second)
+    return found

@@ -34,6 +34,12 @@ class Transfer(NamedTuple):
     scales: Array  # T's, of the elements' own unknowns
     local: Array  # (unknowns,): S
 
+    def even(self, moving: int) -> "Transfer":
+        """With the least S for all displacements, which strains no motion however soft."""
+        local = self.local.copy()
+        local[:moving] = local[:moving].min()
+        return self._replace(local=local)
+
 
 class Carrier(NamedTuple):
     """One sample's map of the nominal states, and that of the `steps` which a nominal factor gives."""
