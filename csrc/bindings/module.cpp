@@ -143,10 +143,9 @@ Doubles correct(const Tangent& tangent, const Doubles& residuals, const Carrying
     std::vector<Tangent::Side> sides;
     for (std::size_t k = 0; k < count; ++k) sides.push_back({given + k * size, steps.mutable_data() + k * size});
     const Transfer transfer = transfer_of(carrying, tangent.layout());
-    double* found = steps.mutable_data();
     {
         py::gil_scoped_release released;
-        transfer.each ? transfer.correct(tangent, count, given, found) : tangent.correct(sides);
+        transfer.each ? transfer.correct(tangent, sides) : tangent.correct(sides);
     }
     return steps;
 }

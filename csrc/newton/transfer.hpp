@@ -46,22 +46,20 @@ struct Transfer {
         for (Index i : layout.fixed) to[i] = 0;
     }
 
-    // As the tangent's own, for `count` residuals in a row.
-    void correct(const Tangent& tangent, std::size_t count, const double* residuals, double* steps) const {
-        const std::size_t size = tangent.layout().size;
+    // As the tangent's own, for sides with no shift.
+    void correct(const Tangent& tangent, std::vector<Tangent::Side> sides) const {
         std::vector<Works> works;
-        std::vector<Tangent::Side> sides;
-        Vector scratch(size);
-        for (std::size_t at = 0; at < count * size; at += size) {
-            std::copy_n(residuals + at, size, scratch.begin());
+        Vector scratch(tangent.layout().size);
+        for (Tangent::Side& side : sides) {
+            std::copy_n(side.residual, scratch.size(), scratch.begin());
             for (Index i : tangent.layout().fixed) scratch[i] = 0;
-            works.push_back(forces(tangent, scratch.data(), steps + at));
-            sides.push_back({steps + at, steps + at});
+            works.push_back(forces(tangent, scratch.data(), side.step));
+            side.residual = side.step;
         }
         tangent.correct(sides);
-        for (std::size_t k = 0; k < count; ++k) {
-            std::copy_n(steps + k * size, size, scratch.begin());
-            motion(tangent, works[k], scratch.data(), steps + k * size);
+        for (std::size_t k = 0; k < sides.size(); ++k) {
+            std::copy_n(sides[k].step, scratch.size(), scratch.begin());
+            motion(tangent, works[k], scratch.data(), sides[k].step);
         }
     }
 
