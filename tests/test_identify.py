@@ -151,6 +151,7 @@ def test_ranks_arrays_growth_and_interruption_give_the_same_bits(done, tmp_path,
     few = write(tmp_path, SMALL, ("samples = 200", "samples = 50"))
     identify(few, data, tmp_path / "c", "--threads", 1, code=1)
     hpcuq("identify", tmp_path / "c/record/study.toml", "--out", tmp_path / "c")
+    # Not a share of `whole`: the solves that explain the data count once, however many ensembles follow.
     first = summary(tmp_path / "c")["identification"]["solves"]
     assert sum(calls) < first + 50 < 0.8 * whole
     identify(study, data, tmp_path / "c")
